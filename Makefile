@@ -13,7 +13,7 @@ INSTALLED := .venv/installed
 endif
 
 export PATH := $(BIN):$(PATH)
-export PYTHONPATH := $(CURDIR):$(CURDIR)/book
+export PYTHONPATH := $(CURDIR)
 # The book's tools read these from the environment, so that no shell ever parses a path.
 export SIDD PROFILE
 RUN := "$(BIN)/python" -m
@@ -21,7 +21,7 @@ RUN := "$(BIN)/python" -m
 .PHONY: book test site expected lab data bench records gpu weights-default weights-ubsn
 
 book: $(INSTALLED)
-	$(RUN) kit.build
+	$(RUN) website.build
 
 test: $(INSTALLED)
 	$(RUN) ruff check .
@@ -33,7 +33,7 @@ site: book
 	$(RUN) pytest -m site
 
 expected: $(INSTALLED)
-	$(RUN) kit.expected
+	$(RUN) website.expected
 
 lab: $(INSTALLED)
 	JUPYTER_CONFIG_PATH=book/jupyter $(RUN) jupyterlab book --allow-root
@@ -42,17 +42,17 @@ data: $(INSTALLED)
 	$(RUN) ubsn download $(PARTS) -o data
 
 bench: $(INSTALLED)
-	$(RUN) kit.records bench
+	$(RUN) research.records bench
 
 records: $(INSTALLED)
-	$(RUN) kit.records $(STUDIES)
+	$(RUN) research.records $(STUDIES)
 
 gpu: $(INSTALLED)
 	$(RUN) pytest -m cuda
-	$(RUN) kit.records gpu
+	$(RUN) research.records gpu
 
 weights-default weights-ubsn: weights-%: $(INSTALLED)
-	$(RUN) kit.recipes $*
+	$(RUN) research.weights $*
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

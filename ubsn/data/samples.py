@@ -1,34 +1,39 @@
 """Data that needs no download: scikit-image's public-domain and CC0 pictures, made noisy."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import skimage.data
+import torch.nn.functional as F
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
-from ubsn import formats, pixels, tiling
+from ubsn import pixels
 from ubsn.data import camera
-from ubsn.formats.picture import Picture
 
-TRAIN, VAL = ("coffee", "rocket", "immunohistochemistry", "retina"), ("astronaut", "chelsea")
+TRAIN = "coffee", "rocket", "immunohistochemistry", "retina"
+VAL = "astronaut", "chelsea"
 BLOCK = 256
 
 
 def photograph(
     name: str, shot: float, seed: int = 0, zoom: int = 2
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A noisy and a clean 8-bit picture from the simulated camera.
+    """A noisy and a clean 8-bit picture from the simulated camera."""
+    return _through_camera(_scene(name), zoom, shot, np.random.default_rng(seed))
 
-    Enlarging makes these small web pictures about as sharp, pixel for pixel, as a phone's are.
-    """
-    from torch.nn.functional import interpolate
 
-    scene = pixels.to_tensor(pixels.middle(getattr(skimage.data, name)(), 512))
-    scene = interpolate(scene[None], scale_factor=zoom, mode="bicubic")[0].clamp(0, 1)
-    scene = scene[:, : scene.shape[1] // 2 * 2, : scene.shape[2] // 2 * 2]
-    noisy, clean = camera.photograph(scene, shot, np.random.default_rng(seed))
-    return pixels.to_array(noisy, np.dtype(np.uint8)), pixels.to_array(clean, np.dtype(np.uint8))
+def block(split: str, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """A noisy and a clean block like SIDD's. Each index has its own place, phone and noise."""
+    names = TRAIN if split == "train" else VAL
+    scene = _scene(names[index % len(names)])
+    rng = np.random.default_rng([index, len(names)])
+    side = BLOCK // 2
+    top, left = (rng.integers(size - side + 1) for size in scene.shape[:2])
+    shot = np.exp(rng.uniform(np.log(0.003), np.log(0.015)))
+    return _through_camera(scene[top : top + side, left : left + side], 2, shot, rng)
 
 
 def micrograph(seed: int = 0, tissue: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -51,16 +56,28 @@ def micrograph(seed: int = 0, tissue: bool = False) -> tuple[np.ndarray, np.ndar
 
 def write_blocks(folder: Path) -> Path:
     """Lay out `train/noisy`, `val/noisy` and `val/clean`, with no scene in both splits."""
-    rng = np.random.default_rng(0)
-    for split, names, shots in (("train", TRAIN, 3), ("val", VAL, 1)):
-        for number, name in enumerate(names * shots):
-            noisy, clean = photograph(name, camera.log_uniform(rng, 0.003, 0.015), number)
-            kinds = {"noisy": noisy} | ({"clean": clean} if split == "val" else {})
-            whole = (side // BLOCK * BLOCK for side in noisy.shape[:2])
-            for index, (rows, columns) in enumerate(
-                tiling.tiles(next(whole), next(whole), BLOCK, 0, 1)
-            ):
-                for kind, image in kinds.items():
-                    path = folder / split / kind / f"{number + 1:02}_{index + 1:02}.png"
-                    formats.write([Picture(image[None, rows.core, columns.core])], path)
+    for kind in ("train/noisy", "val/noisy", "val/clean"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+    for index in range(48):
+        noisy, _ = block("train", index)
+        Image.fromarray(noisy).save(folder / f"train/noisy/{index:02}.png", compress_level=0)
+    for index in range(16):
+        noisy, clean = block("val", index)
+        Image.fromarray(noisy).save(folder / f"val/noisy/{index:02}.png", compress_level=0)
+        Image.fromarray(clean).save(folder / f"val/clean/{index:02}.png", compress_level=0)
     return folder
+
+
+@cache
+def _scene(name: str) -> np.ndarray:
+    return pixels.middle(getattr(skimage.data, name)(), 512)
+
+
+def _through_camera(
+    picture: np.ndarray, zoom: int, shot: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Enlarging makes these small web pictures about as sharp, pixel for pixel, as a phone's."""
+    scene = F.interpolate(pixels.to_tensor(picture)[None], scale_factor=zoom, mode="bicubic")[0]
+    height, width = (side // 2 * 2 for side in scene.shape[1:])
+    noisy, clean = camera.photograph(scene[:, :height, :width].clamp(0, 1), shot, rng)
+    return pixels.to_array(noisy, np.dtype(np.uint8)), pixels.to_array(clean, np.dtype(np.uint8))

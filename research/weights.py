@@ -1,4 +1,4 @@
-"""How the shipped weights are made: `python -m kit.recipes default|ubsn`."""
+"""How the shipped weights are made: `python -m research.weights default|ubsn`."""
 
 import sys
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import torch
 
 import ubsn
-from kit.edition import asked_for
-from kit.paths import RUNS
+from research.study import RUNS, from_environment
 from ubsn import checkpoint
 from ubsn.errors import require
 from ubsn.networks import UBSN
@@ -66,6 +65,6 @@ def widened(narrow: UBSN) -> UBSN:
 
 
 if __name__ == "__main__":
-    folder = asked_for().sidd
+    folder = from_environment().sidd
     require(folder, "the shipped models learn from SIDD: run `make data`, or give SIDD=DIR")
     make(sys.argv[1], folder)

@@ -1,41 +1,36 @@
 """The experiments that take longer than a book build. Each returns rows of plain values."""
 
 import io
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 import numpy as np
 import skimage.data
 import tifffile
+import torch
 from PIL import Image
 
 import ubsn
-from kit.edition import Edition
-from kit.measures import TWELVE_BITS, Pairs, best_blur, log_of, noisy_score, score, with_plan
-from ubsn import checkpoint, pixels
+from research.study import Rows, Study
+from ubsn import checkpoint
 from ubsn.analysis import efficiency
+from ubsn.book import best_blur, log_of, noisy_score, score
+from ubsn.book.data import Pairs
+from ubsn.book.results import PEERS, results_folder
 from ubsn.data import samples
 from ubsn.networks import NETWORKS
 from ubsn.networks.base import Denoiser, Inference
 
-Rows = Iterator[dict[str, Any]]
-PEERS = "ubsn", "ap-bsn", "puca", "lg-bpn"
 TINY_RUN: dict[str, Any] = {"steps": 1, "crop": 24, "batch": 1}
 
 
-def _sized(book: Edition, **settings: Any) -> dict[str, Any]:
-    return settings | {"minutes": None} | TINY_RUN if book.tiny else settings
+def _sized(study: Study, **settings: Any) -> dict[str, Any]:
+    return settings | {"minutes": None} | TINY_RUN if study.tiny else settings
 
 
-def _blocks(book: Edition, number: int, side: int = 256) -> Pairs:
-    pairs = book.blocks(1 if book.tiny else number)
-    return [(pixels.middle(noisy, side), pixels.middle(clean, side)) for noisy, clean in pairs]
-
-
-def recipes(book: Edition) -> Rows:
+def recipes(study: Study) -> Rows:
     """Quality against training time, on equal budgets."""
-    pairs = _blocks(book, 24, 128)
+    pairs = study.blocks(24, 128)
     narrow = {"width": 32, "crop": 120, "batch": 2}
     for number, (name, preset, changes, every) in enumerate(
         [
@@ -45,19 +40,19 @@ def recipes(book: Edition) -> Rows:
             ("default", "default", {}, 2),
         ]
     ):
-        reports, run = count(1), book.runs / f"recipe-{number}"
+        reports, run = count(1), study.scratch / f"recipe-{number}"
 
         def observe(
             model: Denoiser, reports: Any = reports, every: int = every
         ) -> dict[str, float]:
-            return {} if next(reports) % every else {"psnr": with_plan(model, pairs, refinements=0)}
+            return {} if next(reports) % every else {"psnr": score(model, pairs, refinements=0)}
 
         model = ubsn.train(
-            book.data, run, preset, observe=observe, **_sized(book, minutes=2, **changes)
+            study.data, run, preset, observe=observe, **_sized(study, minutes=2, **changes)
         )
         *log, last = log_of(run)
         if "psnr" not in last:
-            last["psnr"] = with_plan(model, pairs, refinements=0)
+            last["psnr"] = score(model, pairs, refinements=0)
         for row in (row for row in (*log, last) if "psnr" in row):
             yield {"recipe": name, "blocks": len(pairs)} | {
                 k: row[k] for k in ("step", "seconds", "psnr")
@@ -74,74 +69,64 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "randomized PD": {"preset": "pd"},
     "plain PD": {"preset": "pd", "randomize": False},
 }
-COMPARISONS = [
-    ("randomized PD", "plain PD"),
-    ("randomized PD, with R3", "randomized PD"),
-    ("default", "randomized PD"),
-    *((name, "default") for name in VARIANTS if name != "default" and "PD" not in name),
-    ("one pass, not four", "default"),
-    ("no final blur", "default"),
-    ("with R3", "default"),
-    ("distilled on real pairs", "default"),
-    ("distilled with new noise", "default"),
-]
 
 
-def ablations(book: Edition) -> Rows:
+def ablations(study: Study) -> Rows:
     """One change at a time, for 600 steps, with three seeds."""
-    pairs = _blocks(book, 24)
-    for seed in range(1 if book.tiny else 3):
-        scores, runs, common = {}, book.runs / f"ablation-{seed}", {"steps": 600, "seed": seed}
+    pairs = study.blocks(24)
+    for seed in range(1 if study.tiny else 3):
+        scores, runs, common = {}, study.scratch / f"ablation-{seed}", {"steps": 600, "seed": seed}
         for number, (name, changes) in enumerate(VARIANTS.items()):
-            model = ubsn.train(book.data, runs / str(number), **_sized(book, **common, **changes))
-            scores[name] = with_plan(model, pairs, refinements=0)
+            model = ubsn.train(study.data, runs / str(number), **_sized(study, **common, **changes))
+            scores[name] = score(model, pairs, refinements=0)
             if "PD" in name:
                 scores[f"{name}, with R3"] = score(model, pairs)
         teacher = ubsn.load(runs / "0")
-        scores["one pass, not four"] = with_plan(teacher, pairs, passes=1)
-        scores["no final blur"] = with_plan(teacher, pairs, smooth=False)
-        scores["with R3"] = with_plan(teacher, pairs, refinements=8)
+        scores["one pass, not four"] = score(teacher, pairs, passes=1)
+        scores["no final blur"] = score(teacher, pairs, smooth=False)
+        scores["with R3"] = score(teacher, pairs, refinements=8)
         for name, share in (("distilled on real pairs", 0.0), ("distilled with new noise", 0.8)):
-            settings = _sized(book, **common, simulate=share, batch=6)
+            settings = _sized(study, **common, simulate=share, batch=6)
             scores[name] = score(
-                ubsn.distill(book.data, teacher, runs / str(share), **settings), pairs
+                ubsn.distill(study.data, teacher, runs / str(share), **settings), pairs
             )
         yield from (
             {"variant": k, "seed": seed, "psnr": v, "blocks": len(pairs)} for k, v in scores.items()
         )
 
 
-def peers(book: Edition) -> Rows:
+def peers(study: Study) -> Rows:
     """The four blind-spot networks at a quarter of their width, each trained for 600 steps."""
-    pairs = _blocks(book, 24, 128)
+    pairs = study.blocks(24, 128)
     for name in PEERS:
         shape = {"depth": None, "extra": None} if name == "ubsn" else {}
-        settings = _sized(book, network=name, steps=600, crop=80, loss="l1", **shape)
-        model = ubsn.train(book.data, book.runs / name, "pd", **settings)
-        ubsn.save(model, book.stored / "weights" / f"{name}.safetensors", half=True)
+        settings = _sized(study, network=name, steps=600, crop=80, loss="l1", **shape)
+        model = ubsn.train(study.data, study.scratch / name, "pd", **settings)
+        ubsn.save(model, results_folder() / "weights" / f"{name}.safetensors", half=True)
         yield {
             "network": name,
             "parameters": sum(p.numel() for p in model.parameters()),
-            "psnr": with_plan(model, pairs, refinements=0),
+            "psnr": score(model, pairs, refinements=0),
             "psnr_r3": score(model, pairs),
             "noisy": noisy_score(pairs),
             "blocks": len(pairs),
         }
 
 
-def costs(book: Edition) -> Rows:
-    """The paper's efficiency protocol."""
-    steps, side = book.size(1, 1000, 1), book.size(256, 256, 32)
-    return (efficiency.profile(name, steps, side=side) for name in NETWORKS)
+def costs(study: Study) -> Rows:
+    """The paper's efficiency protocol. On a processor the peers get a tenth of its updates."""
+    for name in NETWORKS:
+        steps = 1000 if name == "ubsn" or torch.cuda.is_available() else 100
+        yield efficiency.profile(name, study.size(steps, 1), side=study.size(256, 32))
 
 
-def five_minutes(book: Edition) -> Rows:
+def five_minutes(study: Study) -> Rows:
     """`ubsn train` with no options, on the book's camera data."""
-    model = ubsn.train(book.data, book.runs / "five-minutes", **_sized(book))
-    yield _against_blur("camera sRGB", model, _blocks(book, 160))
+    model = ubsn.train(study.data, study.scratch / "five-minutes", **_sized(study))
+    yield _against_blur("camera sRGB", model, study.blocks(160))
 
 
-def five_minutes_single(book: Edition) -> Rows:
+def five_minutes_single(study: Study) -> Rows:
     """`ubsn train` with no options, on one image with white noise."""
     clean = skimage.data.astronaut()
     counted = np.random.default_rng(0).poisson(clean / 255 * 30) * 8.5
@@ -151,35 +136,35 @@ def five_minutes_single(book: Edition) -> Rows:
         "12-bit grey, one image of tissue": samples.micrograph(tissue=True),
     }
     for number, (kind, pair) in enumerate(kinds.items()):
-        tifffile.imwrite(book.scratch / "noisy.tif", pair[0])
+        tifffile.imwrite(study.scratch / "noisy.tif", pair[0])
         model = ubsn.train(
-            book.scratch / "noisy.tif", book.runs / f"single-{number}", **_sized(book)
+            study.scratch / "noisy.tif", study.scratch / f"single-{number}", **_sized(study)
         )
-        yield _against_blur(kind, model, [pair], TWELVE_BITS * (pair[0].dtype == np.uint16))
+        yield _against_blur(kind, model, [pair])
 
 
-def _against_blur(kind: str, model: Denoiser, pairs: Pairs, less: float = 0) -> dict[str, Any]:
+def _against_blur(kind: str, model: Denoiser, pairs: Pairs) -> dict[str, Any]:
     scores = {
         "noisy": noisy_score(pairs),
         "blur": best_blur(pairs),
         "shipped": score("default", pairs),
     }
     scores["trained"] = score(model, pairs)
-    return {"kind": kind, "images": len(pairs)} | {k: v - less for k, v in scores.items()}
+    return {"kind": kind, "images": len(pairs)} | scores
 
 
-def shipped(book: Edition) -> Rows:
+def shipped(study: Study) -> Rows:
     """The scores on the model cards."""
-    few, every = _blocks(book, 16), book.size(1, 1, 10**6)
-    jpegs = [(_jpeg(noisy), clean) for noisy, clean in _blocks(book, 40)]
+    few, every = study.blocks(16), study.size(1, 10**6)
+    jpegs = [(_jpeg(noisy), clean) for noisy, clean in study.blocks(40)]
     for name in checkpoint.SHIPPED:
-        model, scores = ubsn.load(name), ubsn.evaluate(book.data, name, every=every)
+        model, scores = ubsn.load(name), ubsn.evaluate(study.data, name, every=every)
         row = {"model": name, "psnr": scores.psnr, "ssim": scores.ssim, "blocks": scores.count}
         row |= {"noisy": scores.noisy_psnr, "jpeg": score(name, jpegs), "jpeg_blocks": len(jpegs)}
         row["jpeg_noisy"] = noisy_score(jpegs)
         if name == "ubsn":
             row |= {"few": len(few), "few_own": score(model, few)}
-            row["few_paper"] = with_plan(model, few, **vars(Inference()))
+            row["few_paper"] = score(model, few, **vars(Inference()))
         yield row
 
 

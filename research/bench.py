@@ -16,10 +16,9 @@ import torch
 from PIL import Image
 
 import ubsn
-from kit.edition import Edition
-from kit.measures import log_of
-from kit.studies import Rows
+from research.study import Rows, Study
 from ubsn import devices, formats, pixels, shuffle
+from ubsn.book import log_of
 from ubsn.data import patches, samples
 from ubsn.training.settings import PRESETS
 
@@ -58,8 +57,8 @@ def process(*arguments: object) -> dict[str, Any]:
     return {"seconds": seconds, "memory": peak * (1 if sys.platform == "darwin" else 1024)}
 
 
-def speed(book: Edition) -> Rows:
-    device, side, repeats = devices.choose(), book.size(256, 256, 32), book.size(3, 3, 1)
+def speed(study: Study) -> Rows:
+    device, side, repeats = devices.choose(), study.size(256, 32), study.size(3, 1)
     model, photo = ubsn.UBSN().to(device), samples.photograph("astronaut", 0.005)[0]
     block, crop = photo[:side, :side], torch.rand(1, 3, side - 16, side - 16, device=device)
 
@@ -82,32 +81,32 @@ def speed(book: Edition) -> Rows:
     yield row(
         "forward and backward, 240x240", timed(step, repeats), "the release's step", released_step
     )
-    steps = book.size(8, 8, 2) * (1 if device.type == "cpu" else 25)
+    steps = study.size(8, 2) * (1 if device.type == "cpu" else 25)
     ubsn.train(
-        book.data,
-        book.scratch / "loop",
+        study.data,
+        study.scratch / "loop",
         "paper",
         steps=steps,
         batch=1,
         crop=side - 16,
         precision="auto",
     )
-    took = np.diff([[r["seconds"], r["step"]] for r in log_of(book.scratch / "loop")], axis=0)
+    took = np.diff([[r["seconds"], r["step"]] for r in log_of(study.scratch / "loop")], axis=0)
     looped = float(np.median(took[:, 0] / took[:, 1]))
     yield row("a whole update, automatic precision", looped, "the release's step", released_step)
     default = timed(partial(ubsn.denoise, block), 20 * repeats)
     yield row("default model, one block", default, "the release", 27 * plain)
 
-    shrink = book.size(1, 1, 40)
+    shrink = study.size(1, 40)
     large = np.tile(photo, (3, 4, 1))[: 3000 // shrink, : 4000 // shrink]
-    Image.fromarray(large).save(book.scratch / "in.jpg", quality=92)
+    Image.fromarray(large).save(study.scratch / "in.jpg", quality=92)
     command = (
         "-m",
         "ubsn",
         "denoise",
-        book.scratch / "in.jpg",
+        study.scratch / "in.jpg",
         "-o",
-        book.scratch / "out.jpg",
+        study.scratch / "out.jpg",
         "--overwrite",
     )
     runs = sorted((process(*command) for _ in range(repeats)), key=lambda run: run["seconds"])
@@ -117,26 +116,26 @@ def speed(book: Edition) -> Rows:
         baseline=8 * plain,
         **runs[repeats // 2],
     )
-    np.save(book.scratch / "photo.npy", photo)
+    np.save(study.scratch / "photo.npy", photo)
     for height, width in ((866, 1155), (3000, 4000), (9487, 12649)):
-        cost = process("-c", LARGE, book.scratch / "photo.npy", height // shrink, width // shrink)
+        cost = process("-c", LARGE, study.scratch / "photo.npy", height // shrink, width // shrink)
         cost["memory"] -= 2 * 3 * (height // shrink) * (width // shrink)
         yield row(
             f"default model, {height * width / 1e6:.0f} MP array (memory less the images)", **cost
         )
 
-    formats.write([formats.Picture(large[None])], book.scratch / "large.png")
+    formats.write([formats.Picture(large[None])], study.scratch / "large.png")
     decoding = (
-        timed(partial(formats.read, book.scratch / "large.png"), repeats) / large[..., 0].size
+        timed(partial(formats.read, study.scratch / "large.png"), repeats) / large[..., 0].size
     )
-    ubsn.train(book.data, book.scratch / "quick", steps=book.size(200, 200, 1))
-    last = log_of(book.scratch / "quick")[-1]
+    ubsn.train(study.data, study.scratch / "quick", steps=study.size(200, 1))
+    last = log_of(study.scratch / "quick")[-1]
     for name, whole in (("default", last["seconds"] / last["step"]), ("paper", 4 * looped)):
         feed = timed(partial(_feed, large, name), 10 * repeats)
         feed += decoding * PRESETS[name].batch * PRESETS[name].crop ** 2
         yield row(f"decoding, crops and PD for a {name} step", feed, "the step", whole)
 
-    images = book.images(book.size(8, 8, 1))
+    images = study.images(study.size(8, 1))
     whole = timed(partial(ubsn.erf, torch.nn.Sequential(model), images), 1, False)
     yield row(
         f"ERF of U-BSN, {len(images)} blocks",
@@ -144,11 +143,11 @@ def speed(book: Edition) -> Rows:
         "whole blocks",
         whole,
     )
-    pairs = timed(partial(ubsn.evaluate, book.data, every=book.size(1, 1, 10**6)), 1, False)
-    yield row(f"evaluate the default model, {len(book.blocks())} blocks", pairs)
+    pairs = timed(partial(ubsn.evaluate, study.data, every=study.size(1, 10**6)), 1, False)
+    yield row(f"evaluate the default model, {len(study.blocks())} blocks", pairs)
     yield row(
         "certify U-BSN",
-        timed(partial(ubsn.certify, ubsn.UBSN(width=book.size(128, 128, 2))), 1, False),
+        timed(partial(ubsn.certify, ubsn.UBSN(width=study.size(128, 2))), 1, False),
     )
     yield row("ubsn --help", **process("-m", "ubsn", "--help"))
 

@@ -1,1 +1,0 @@
-"""What the chapters need besides the package: building, recorded studies, figures and widgets."""

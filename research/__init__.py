@@ -1,0 +1,1 @@
+"""What takes longer than a chapter: the studies, the benchmark and the shipped weights."""

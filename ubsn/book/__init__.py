@@ -1,0 +1,32 @@
+"""What the book's chapters import: their data, the stored results, and captioned output.
+
+It needs the `notebook` extra. Nothing else in the package imports it.
+"""
+
+from ubsn.book.data import folder, images, pairs, scratch, source
+from ubsn.book.results import PROTOCOL, gain, has_record, narrow, record, stored_fields
+from ubsn.book.scores import best_blur, log_of, noisy_score, score
+from ubsn.book.show import begin, figure, say, table, terminal
+
+__all__ = [
+    "PROTOCOL",
+    "begin",
+    "best_blur",
+    "figure",
+    "folder",
+    "gain",
+    "has_record",
+    "images",
+    "log_of",
+    "narrow",
+    "noisy_score",
+    "pairs",
+    "record",
+    "say",
+    "score",
+    "scratch",
+    "source",
+    "stored_fields",
+    "table",
+    "terminal",
+]

@@ -1,0 +1,1 @@
+"""The build of the site, and the checks of its chapters."""
