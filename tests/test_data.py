@@ -6,6 +6,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from scipy.io import savemat
 import ubsn
 from ubsn.data import patches, sidd, sources
 from ubsn.data.download import Remote, fetch
+from ubsn.formats import Stack
 
 
 @pytest.fixture
@@ -72,11 +74,13 @@ def test_pairs_match_by_name_and_a_missing_one_is_named(photo, tmp_path):
         list(sources.pairs(sources.items(tmp_path)))
 
 
+def in_memory(plane):
+    return sources.Item("a", Path("a"), lambda: [Stack.of(plane[None])])
+
+
 def test_the_pool_holds_little_and_visits_everything(monkeypatch):
     monkeypatch.setattr(patches, "MEMORY", 3 * 32 * 32)
-    items = [
-        sources.Item(str(n), lambda n=n: [np.full((32, 32, 1), n, np.uint8)]) for n in range(10)
-    ]
+    items = [in_memory(np.full((32, 32, 1), n, np.uint8)) for n in range(10)]
     pool, seen = patches.Pool(items, 16, 0, False), set()
     for files in range(10):
         planes = pool.after(files * 32 * 32).planes
@@ -87,7 +91,7 @@ def test_the_pool_holds_little_and_visits_everything(monkeypatch):
 
 def test_held_out_pixels_are_never_drawn(rng):
     image = np.arange(96 * 40, dtype=np.uint16).reshape(96, 40, 1)
-    pool = patches.Pool([sources.Item("a", lambda: [image])], 24, 0, True)
+    pool = patches.Pool([in_memory(image)], 24, 0, True)
     drawn, held = (
         {v for _ in range(200) for v in p.draw(rng).ravel().tolist()}
         for p in (pool.patches, pool.held)

@@ -10,13 +10,14 @@ import numpy as np
 
 from ubsn.errors import reading, require
 from ubsn.files import atomic
+from ubsn.formats.stack import Stack
 
 NOISY, CLEAN, BENCHMARK = (
     f"{name}BlocksSrgb.mat" for name in ("ValidationNoisy", "ValidationGt", "BenchmarkNoisy")
 )
 SPLITS = {"train": range(0, 32, 2), "val": range(7, 32, 8), "all": range(32)}
 """Which blocks of each validation photograph are learned from, and which are scored."""
-Loader = Callable[[], list[np.ndarray]]
+Loader = Callable[[], list[Stack]]
 
 
 def find(path: Path, name: str = NOISY) -> Path | None:
@@ -44,8 +45,8 @@ def blocks(path: Path, split: str) -> Iterator[tuple[str, Loader, Loader | None]
     validation, opened = path.name.lower() == NOISY.lower(), cache(read)
     truth = find(path.parent, CLEAN) if validation else None
 
-    def load(file: Path, index: tuple[int, int]) -> list[np.ndarray]:
-        return [np.ascontiguousarray(opened(file)[index])]
+    def load(file: Path, index: tuple[int, int]) -> list[Stack]:
+        return [Stack.of(np.ascontiguousarray(opened(file)[index])[None])]
 
     for index in np.ndindex(opened(path).shape[:2]):
         if not validation or index[1] in SPLITS[split]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -22,11 +23,16 @@ SIDD_SHOT = re.compile(r"(\d+_)?(NOISY|GT)_SRGB_\d+", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Item:
-    """One file or block. Its loaders return `(H, W, C)` planes without alpha."""
+    """One file or block. Its loaders list stacks without alpha, and decode nothing."""
 
     name: str
-    noisy: Loader
+    path: Path
+    stacks: Loader
     clean: Loader | None = None
+
+    def noisy(self) -> list[np.ndarray]:
+        """Every plane at once. Use `stacks` for what may be a long movie."""
+        return [plane for stack in self.stacks() for plane in stack]
 
 
 def items(data: str | Path, split: Split = "all") -> list[Item]:
@@ -42,7 +48,7 @@ def items(data: str | Path, split: Split = "all") -> list[Item]:
     # Whole photographs are the better teachers, but scores are taken on blocks.
     blocks = None if noisy or (shots and split == "train") else sidd.find(path)
     if blocks:
-        return [Item(*block) for block in sidd.blocks(blocks, split)]
+        return [Item(name, blocks, load, truth) for name, load, truth in sidd.blocks(blocks, split)]
     if shots:
         truths = [file for file in shots if "GT" in file.stem.upper()]
         pairs = _pair(
@@ -60,21 +66,26 @@ def items(data: str | Path, split: Split = "all") -> list[Item]:
             f: None for f in files if "clean" not in map(str.lower, f.parts[len(path.parts) :])
         }
     require(pairs, f"{path}: no noisy PNG, JPEG, WebP or TIFF images here")
-    return [
-        Item(str(file), partial(_planes, file), partial(_planes, truth) if truth else None)
-        for file, truth in pairs.items()
-    ]
+    return [_item(file, truth) for file, truth in pairs.items()]
+
+
+def _item(file: Path, truth: Path | None) -> Item:
+    clean = partial(formats.stacks, truth) if truth else None
+    return Item(str(file), file, partial(formats.stacks, file), clean)
 
 
 def pairs(found: list[Item]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each noisy plane with its clean one."""
+    """Each noisy plane with its clean one, read as they are asked for."""
     for item in found:
         if item.clean is None:
             raise InputError(f"{item.name}: no clean image; put one of that name in clean/")
-        noisy, clean = item.noisy(), item.clean()
-        same = [a.shape for a in noisy] == [b.shape for b in clean]
-        require(same, f"{item.name}: the clean image has another shape")
-        yield from zip(noisy, clean, strict=True)
+        noisy, clean = item.stacks(), item.clean()
+        require(_shapes(noisy) == _shapes(clean), f"{item.name}: the clean image has another shape")
+        yield from zip(chain(*noisy), chain(*clean), strict=True)
+
+
+def _shapes(stacks: list[formats.Stack]) -> list[tuple[int, ...]]:
+    return [stack.shape[1:] for stack in stacks for _ in range(len(stack))]
 
 
 def _child(folder: Path, name: str) -> Path | None:
@@ -91,7 +102,3 @@ def _pair(
     for file in noisy:
         require(counts[key(file).casefold()] < 2, f"{file}: several clean images have its name")
     return {file: truths.get(key(file).casefold()) for file in noisy}
-
-
-def _planes(path: Path) -> list[np.ndarray]:
-    return [plane for picture in formats.read(path) for plane in picture.colour]
