@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ubsn.networks.base import Denoiser
+from ubsn.networks.model import Denoiser
 
 TINY = {"width": 20, "crop": 24, "batch": 4}
 
@@ -35,9 +35,10 @@ def same_weights(a, b):
 
 class Identity(Denoiser):
     def __init__(self, channels=3):
-        super().__init__(channels)
+        super().__init__(torch.nn.Identity(), channels)
+        self.multiple = 1
         self.seen = 0
 
-    def forward(self, x, stage="bare"):
+    def forward(self, x):
         self.seen += x[:, 0].numel()
         return x.clone()

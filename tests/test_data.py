@@ -14,7 +14,7 @@ from helpers import save
 from scipy.io import savemat
 
 import ubsn
-from ubsn.data import patches, sidd, sources
+from ubsn.data import sidd, sources
 from ubsn.data.download import Remote, fetch
 from ubsn.formats import Stack
 
@@ -76,27 +76,6 @@ def test_pairs_match_by_name_and_a_missing_one_is_named(photo, tmp_path):
 
 def in_memory(plane):
     return sources.Item("a", Path("a"), lambda: [Stack.of(plane[None])])
-
-
-def test_the_pool_holds_little_and_visits_everything(monkeypatch):
-    monkeypatch.setattr(patches, "MEMORY", 3 * 32 * 32)
-    items = [in_memory(np.full((32, 32, 1), n, np.uint8)) for n in range(10)]
-    pool, seen = patches.Pool(items, 16, 0, False), set()
-    for files in range(10):
-        planes = pool.after(files * 32 * 32).planes
-        seen |= {plane.max() for plane in planes}
-        assert len(planes) == 3
-    assert seen == set(range(10))
-
-
-def test_held_out_pixels_are_never_drawn(rng):
-    image = np.arange(96 * 40, dtype=np.uint16).reshape(96, 40, 1)
-    pool = patches.Pool([in_memory(image)], 24, 0, True)
-    drawn, held = (
-        {v for _ in range(200) for v in p.draw(rng).ravel().tolist()}
-        for p in (pool.patches, pool.held)
-    )
-    assert not drawn & held and len(drawn | held) > 0.9 * image.size
 
 
 @pytest.fixture

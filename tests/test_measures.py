@@ -8,8 +8,8 @@ from scipy.ndimage import uniform_filter
 from skimage.metrics import structural_similarity
 
 import ubsn
-from ubsn import metrics, plots
-from ubsn.analysis import efficiency, noise, receptive
+from ubsn import metrics
+from ubsn.analysis import efficiency, noise, plots, receptive
 
 
 def test_psnr_is_averaged_over_images_not_pooled(tmp_path):
@@ -74,10 +74,12 @@ def test_the_erf_of_ubsn_is_blind_and_the_sum_of_its_levels():
     torch.testing.assert_close(receptive.erf_by_level(model, images).sum(0), field)
 
 
-def test_erf_colours_are_clipped_on_the_whole_map():
+def test_erf_colours_are_clipped_on_the_window_that_is_shown():
     field = torch.randn(64, 64)
-    image = plots.erf_maps({"$x": field}, radius=4).axes[0].images[0]
-    assert image.get_clim() == pytest.approx(tuple(np.percentile(field, [1, 99])))
+    low, high = np.percentile(field[28:37, 28:37].abs(), [1, 99])
+    figure = plots.erf_maps({"$x": field.abs(), "signed": field}, radius=4)
+    magnitude, signed = (axes.images[0].get_clim() for axes in figure.axes[:2])
+    assert magnitude == pytest.approx((low, high)) and signed[0] == -signed[1]
 
 
 def test_peak_memory_counts_what_is_alive_at_once():

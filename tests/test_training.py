@@ -14,10 +14,10 @@ from scipy.ndimage import gaussian_filter
 
 import ubsn
 from ubsn import checkpoint
-from ubsn.data import patches, samples
+from ubsn.data import samples
 from ubsn.metrics import psnr
 from ubsn.networks.base import Inference
-from ubsn.training import loop
+from ubsn.training import pool, task
 
 
 def interrupt_at(step):
@@ -49,7 +49,7 @@ def test_a_seed_repeats_and_leaves_the_callers_randomness(pairs, tmp_path):
 @pytest.mark.parametrize("job", ["default", "pd", "paper", "distill", "rotating"])
 def test_ctrl_c_then_resume_equals_an_unbroken_run(job, pairs, tmp_path, monkeypatch):
     if job == "rotating":
-        monkeypatch.setattr(patches, "MEMORY", 40_000)
+        monkeypatch.setattr(pool, "MEMORY", 40_000)
 
     def go(name, observe=None):
         options = {"steps": 8, "observe": observe, **TINY}
@@ -98,7 +98,7 @@ def test_clean_images_are_never_opened(photo, tmp_path):
 
 def test_divergence_keeps_the_last_good_checkpoint(pairs, tmp_path, monkeypatch):
     def poison(model):
-        monkeypatch.setitem(loop.LOSSES, "l1", lambda error: error.sum() * torch.nan)
+        monkeypatch.setattr(task.Task, "in_layer_units", lambda _, loss, y, x: y.sum() * torch.nan)
         return {}
 
     with pytest.raises(ubsn.InputError, match="diverged"):
@@ -120,7 +120,7 @@ def test_the_data_choose_the_blind_spot_channels_and_range(pairs, tmp_path):
         save(tmp_path / "a.tif", noisy), tmp_path / "run", steps=300, crop=32, batch=4
     )
     assert (model.channels, model.options["blind_spot"]) == (1, 1)
-    assert model.range.offset == pytest.approx(noisy.mean() / 65535, rel=0.1)
+    assert model.range.offset[0] == pytest.approx(noisy.mean() / 65535, rel=0.1)
     assert psnr(ubsn.denoise(noisy, model), clean) > psnr(gaussian_filter(noisy, 0.7), clean)
     assert ubsn.certify(model, 1).blind
 
@@ -128,7 +128,7 @@ def test_the_data_choose_the_blind_spot_channels_and_range(pairs, tmp_path):
 def test_the_paper_preset(pairs, tmp_path):
     model = ubsn.train(pairs, tmp_path, "paper", steps=1, crop=30, batch=1)
     assert model.options == ubsn.UBSN().options and model.inference == Inference()
-    assert (model.range.offset, model.range.scale) == (0, 255)
+    assert (model.range.offset, model.range.scale) == ((0,), (255,))
 
 
 @pytest.mark.parametrize("network", ["ap-bsn", "puca", "lg-bpn"])

@@ -8,14 +8,15 @@ __version__ = "0.1.0"
 # Imported on first use, because PyTorch takes a second to load and `ubsn --help` should not.
 _HOMES = {
     "InputError": "errors",
-    "UBSN": "networks.unet",
+    "UBSN": "networks.model",
     "certify": "analysis.certificate",
-    "denoise": "inference",
+    "denoise": "denoising.arrays",
     "direct": "networks.fast",
     "distill": "training.jobs",
     "erf": "analysis.receptive",
     "evaluate": "evaluation",
     "load": "checkpoint",
+    "profile": "analysis.efficiency",
     "safe_dilations": "networks.design",
     "save": "checkpoint",
     "train": "training.jobs",

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from ubsn import formats, inference, pixels
+from ubsn import checkpoint, formats, pixels
+from ubsn.denoising.arrays import denoise
 from ubsn.errors import InputError, describe, require
 from ubsn.files import check_vacant, identities
 from ubsn.formats.picture import Picture
@@ -49,9 +50,9 @@ class Batch:
         log.error(f"ubsn: {message}")
         self.failures += 1
 
-    def run(self, model: inference.Model, seed: int) -> int:
+    def run(self, model: checkpoint.Model, seed: int) -> int:
         """Returns how many inputs were skipped. Each is logged with the reason."""
-        network = inference.resolve(model)
+        network = checkpoint.resolve(model)
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
         with tqdm(total=len(self.jobs), bar_format=layout, disable=None, delay=0.5) as bar:
             for done, (source, target) in enumerate(self.jobs.items(), 1):
@@ -68,7 +69,7 @@ class Batch:
         return self.failures
 
     def _denoise(
-        self, source: Path, target: Path, model: inference.Model, seed: int, bar: tqdm
+        self, source: Path, target: Path, model: checkpoint.Model, seed: int, bar: tqdm
     ) -> None:
         targets = [target] + [target.with_name(f"{target.name}.compare.png")] * self.compare
         for path in targets:
@@ -82,9 +83,7 @@ class Batch:
             bar.update(count / total)
 
         after = [
-            replace(
-                p, planes=inference.denoise(p.planes, model, seed, alpha=p.alpha, progress=advance)
-            )
+            replace(p, planes=denoise(p.planes, model, seed, alpha=p.alpha, progress=advance))
             for p in before
         ]
         formats.write(after, target)

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ubsn import inference, metrics
+from ubsn import checkpoint, metrics
 from ubsn.data import sidd, sources
+from ubsn.denoising.arrays import denoise
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Scores:
 
 def evaluate(
     data: str | Path,
-    model: inference.Model = "default",
+    model: checkpoint.Model = "default",
     seed: int = 0,
     split: sources.Split = "val",
     every: int = 1,
@@ -52,7 +53,7 @@ def evaluate(
     with ThreadPoolExecutor(1) as scorer:
         for noisy, clean in tqdm(sources.pairs(items), "scoring", len(items), False, disable=None):
             pending.append(
-                scorer.submit(_score, noisy, inference.denoise(noisy, model, seed, alpha=0), clean)
+                scorer.submit(_score, noisy, denoise(noisy, model, seed, alpha=0), clean)
             )
             if len(pending) > 2:
                 pending[-3].result()  # so that few images wait in memory
@@ -66,8 +67,8 @@ def _score(noisy: np.ndarray, denoised: np.ndarray, clean: np.ndarray) -> tuple[
     return metrics.psnr(denoised, clean), metrics.ssim(denoised, clean), metrics.psnr(noisy, clean)
 
 
-def submit(data: Path, model: inference.Model, output: Path, seed: int = 0) -> int:
+def submit(data: Path, model: checkpoint.Model, output: Path, seed: int = 0) -> int:
     """Write `SubmitSrgb.csv` for the benchmark's blocks, or else for all of `data` in order."""
     items = sources.items(sidd.find(data, sidd.BENCHMARK) or data, "all")
     blocks = (plane for item in tqdm(items, "denoising", disable=None) for plane in item.noisy())
-    return sidd.write_submission((inference.denoise(b, model, seed) for b in blocks), output)
+    return sidd.write_submission((denoise(b, model, seed) for b in blocks), output)

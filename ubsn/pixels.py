@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ubsn.errors import require
 
-MAX_PIXELS = 2**30
-"""In one image or stack."""
+MAX_PIXELS = 2**28
+"""In one plane. A stack may have any number of planes."""
 
 
 def full_scale(dtype: np.dtype) -> float:
@@ -29,14 +29,16 @@ def as_planes(array: np.ndarray) -> np.ndarray:
         f"shape {array.shape} would mean {planes.shape[3]} channels; they come last, and a "
         "grey stack is (planes, height, width, 1)",
     )
-    check_size(planes.size // planes.shape[3])
+    check_size(planes.shape[1] * planes.shape[2])
     finite = array.dtype.kind != "f" or np.isfinite([array.min(), array.max()]).all()
     require(finite, "some pixels are NaN or infinite")
     return planes
 
 
 def check_size(pixels: int) -> None:
-    require(pixels <= MAX_PIXELS, f"{pixels:,} pixels are past the limit of {MAX_PIXELS:,}")
+    require(
+        pixels <= MAX_PIXELS, f"{pixels:,} pixels in one plane are past the limit of {MAX_PIXELS:,}"
+    )
 
 
 def to_tensor(array: np.ndarray) -> Tensor:
@@ -54,12 +56,10 @@ def to_array(x: Tensor, dtype: np.dtype) -> np.ndarray:
     return x.cpu().numpy().astype(dtype)
 
 
-def extremes(planes: np.ndarray) -> tuple[float, float]:
-    """The darkest and brightest values in nominal units, leaving out a few hot or dead pixels."""
-    step = max(1, int((planes.size / 2**14) ** 0.5)) | 1
-    sample = np.sort(planes[:, ::step, ::step].astype(np.float32), axis=None)
-    skip, scale = len(sample) // 1000, full_scale(planes.dtype)
-    return float(sample[skip]) / scale, float(sample[-1 - skip]) / scale
+def sample(plane: np.ndarray) -> np.ndarray:
+    """An even grid of some 2**16 of the pixels of `(H, W, ...)`, which is plenty for statistics."""
+    step = int((plane.shape[0] * plane.shape[1] / 2**16) ** 0.5) | 1  # odd, for Bayer patterns
+    return plane[::step, ::step]
 
 
 def middle(plane: np.ndarray, side: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ubsn.analysis.dependence import Untraceable, trace
 from ubsn.errors import InputError, describe
 from ubsn.networks.fast import direct
+from ubsn.networks.model import Denoiser
 
 SIDES = (64, 60, 72, 81, 96, 120, 128, 224, 240, 256, 512)
 EXHAUSTIVE = 128
@@ -72,13 +73,15 @@ class Report:
 
 
 @torch.no_grad()
-def certify(module: nn.Module, channels: int = 3) -> Report:
+def certify(module: nn.Module, channels: int | None = None) -> Report:
     """Report whether an output pixel can depend on its own input pixel, in any channel.
 
     The module is examined in the mode that it is in (batch normalisation leaks only in training
     mode), and is left as it was. If it uses an operator that cannot be traced, pixels are perturbed
-    under random weights instead, and the report says that it is sampled.
+    under random weights instead, and the report says that it is sampled. The input has three
+    `channels`, or as many as a model of this package takes. The work is done on the CPU.
     """
+    channels = channels or (module.channels if isinstance(module, Denoiser) else 3)
     module = copy.deepcopy(module).cpu()
     with direct(), torch.random.fork_rng(devices=[]):
         report, done = None, 0
@@ -158,9 +161,9 @@ def _examine(module: nn.Module, channels: int, size: Size) -> tuple[Report, bool
         tried = np.random.default_rng(0).permutation(leaks)[:6]
         leak = _measure(module, channels, size, tried, len(leaks) / len(probes))
         proved = bool(leak.strength or leak.relative)
-        evidence = "a path leads from a pixel to its own output" + ", but no change came of it" * (
-            not proved
-        )
+        evidence = "a path leads from a pixel to its own output"
+        if not proved:
+            evidence += ", but no change came of it"
         return replace(report, blind=False, proved=proved, evidence=evidence, leak=leak), True
     if cramped:
         return Report(

@@ -1,23 +1,30 @@
-"""Networks: tensors to tensors."""
+"""Networks, which map tensors to tensors, and the model that goes around each."""
 
 from typing import Any
 
 from ubsn.errors import require
-from ubsn.networks.base import Denoiser
+from ubsn.networks import fast
+from ubsn.networks.base import Inference
+from ubsn.networks.model import UBSN, Denoiser, check_sizes
 from ubsn.networks.onepass import OnePass
-from ubsn.networks.peers import APBSN, LGBPN, PUCA
-from ubsn.networks.unet import UBSN
+from ubsn.networks.peers import PEERS
 
-NETWORKS: dict[str, type[Denoiser]] = {
-    "ubsn": UBSN,
-    "ap-bsn": APBSN,
-    "puca": PUCA,
-    "lg-bpn": LGBPN,
-    "one-pass": OnePass,
-}
+ONE_PASS_NETWORKS: dict[str, Any] = {"one-pass": OnePass}
+NETWORKS = ("ubsn", *PEERS, *ONE_PASS_NETWORKS)
 
 
 def build(name: str, channels: int = 3, **options: Any) -> Denoiser:
-    """An untrained network, by name."""
+    """An untrained model, by its network's name."""
     require(name in NETWORKS, f"unknown network {name!r}; choose from {', '.join(NETWORKS)}")
-    return NETWORKS[name](channels, **options)
+    if name == "ubsn":
+        return UBSN(channels, **options)
+    check_sizes(channels, options.get("width", 1))
+    if name in PEERS:
+        layers, passes = PEERS[name]
+        model = Denoiser(fast.accelerate(layers(channels, **options)), channels, name)
+        model.inference = Inference(stride=1, passes=1)  # Their PD is inside their passes.
+        model.passes = passes
+    else:
+        model = Denoiser(ONE_PASS_NETWORKS[name](channels, **options), channels, name)
+    model.options |= options
+    return model

@@ -5,6 +5,44 @@ from dataclasses import dataclass
 
 from ubsn.errors import require
 
+Spot = int | tuple[int, int]
+"""A blind spot: the odd side of a square, or its height and width, where 0 is the whole way."""
+LARGEST_SPOT = 99
+
+
+def sides(spot: Spot) -> tuple[int, int]:
+    """The height and width of a blind spot, which must be a possible one."""
+    pair = tuple(spot) if isinstance(spot, tuple | list) else (spot, spot)
+    allowed = (0, *range(1, LARGEST_SPOT + 1, 2))
+    require(
+        spot != 0 and len(pair) == 2 and all(type(n) is int and n in allowed for n in pair),
+        f"a blind spot's side must be odd and at most {LARGEST_SPOT}; "
+        "in [height,width], 0 is a whole column or row",
+    )
+    return pair[0], pair[1]
+
+
+def covering(first: Spot, second: Spot) -> Spot:
+    """The smallest blind spot that hides all that these two hide."""
+    pairs = zip(sides(first), sides(second), strict=True)
+    height, width = (0 if 0 in pair else max(pair) for pair in pairs)
+    return height if height == width != 0 else (height, width)
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Where a blind-spot convolution reads: its two dilations, and which taps it keeps."""
+
+    down: int
+    across: int
+    own_row: bool = True
+    """Without its left and right taps, it is blind to the pixel's whole row."""
+    own_column: bool = True
+
+    @staticmethod
+    def of(dilation: "int | Taps") -> "Taps":
+        return dilation if isinstance(dilation, Taps) else Taps(dilation, dilation)
+
 
 @dataclass(frozen=True)
 class Conv:
@@ -51,10 +89,21 @@ class Level:
         require(blind_spot > 0 and blind_spot % 2, "a blind spot's side must be odd and positive")
         return (self.reach + self.scale - 1 + blind_spot // 2) // self.scale + 1
 
+    def taps(self, blind_spot: Spot) -> int | Taps:
+        """The same rule along each axis on its own. For a square, that is just the dilation."""
+        height, width = sides(blind_spot)
+        if height == width != 0:
+            return self.dilation(height)
+        down = self.dilation(height or 1)
+        across = self.dilation(width or 1)
+        return Taps(down, across, own_row=width != 0, own_column=height != 0)
+
 
 def levels(encoder: Iterable[Conv | Pool | Skip]) -> list[Level]:
     """The scale and reach of each `Skip` in an encoder, in order."""
-    scale, reach, found = 1, 0, []
+    scale = 1
+    reach = 0
+    found = []
     for layer in encoder:
         if isinstance(layer, Conv):
             reach += scale * layer.radius

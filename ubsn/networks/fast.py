@@ -1,21 +1,26 @@
-"""The layers that have a faster equivalent, and the switch that turns it off."""
+"""Faster equivalents of the plain layers, put in from outside, and the switch that turns them off.
+
+Each class here derives from the plain one of its name, has the same weights, and falls back on it.
+"""
 
 import os
-import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ubsn.networks import winograd
-from ubsn.networks.base import pad_to_multiple
+from ubsn import devices
+from ubsn.method.pd import on_sub_images
+from ubsn.networks import blindspot, unet, winograd
+from ubsn.networks.design import Taps
+from ubsn.networks.peers import layers as peers
 
 _DIRECT = ContextVar("direct", default=os.environ.get("UBSN_DIRECT") == "1")
-_X86 = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
 
 
 @contextmanager
@@ -32,13 +37,17 @@ def direct() -> Iterator[None]:
         _DIRECT.reset(token)
 
 
+def is_direct() -> bool:
+    return _DIRECT.get()
+
+
 def enabled(x: Tensor) -> bool:
     """A compiler does better with the stock layers, which it can fuse."""
-    return not torch.compiler.is_compiling() and (x.is_cpu or x.is_cuda) and not _DIRECT.get()
+    return not torch.compiler.is_compiling() and (x.is_cpu or x.is_cuda) and not is_direct()
 
 
 def layout(x: Tensor) -> Tensor:
-    """A network's input, in the memory order that suits the path."""
+    """A copy of a network's input, in the memory order that suits the path."""
     order = torch.channels_last if enabled(x) else torch.contiguous_format
     return x.clone(memory_format=order)
 
@@ -48,60 +57,52 @@ def full_precision(x: Tensor) -> torch.autocast:
     return torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False)
 
 
-class BlindConv(nn.Module):
-    """A dilated 3x3 convolution with no centre tap. The eight taps are in row-major order."""
-
-    def __init__(self, channels: int, dilation: int) -> None:
-        super().__init__()
-        self.dilation = dilation
-        bound = (8 * channels) ** -0.5  # as in nn.Conv2d
-        self.weight = nn.Parameter(torch.empty(channels, channels, 8).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(channels).uniform_(-bound, bound))
-
-    def forward(self, x: Tensor, dilation: int | None = None) -> Tensor:
-        """The convolution and its ReLU."""
-        d, taps = dilation or self.dilation, self.weight
-        kernel = torch.cat([taps[..., :4], torch.zeros_like(taps[..., :1]), taps[..., 4:]], 2)
-        kernel = kernel.unflatten(2, (3, 3))
-        if not _winograd_pays(x):
-            return _relu(F.conv2d(x, kernel, self.bias, padding=d, dilation=d))
-        return _on_grids(lambda grids: winograd.conv_relu(grids, kernel, self.bias), x, d)
-
-
-def _on_grids(convolve: Callable[[Tensor], Tensor], x: Tensor, d: int) -> Tensor:
-    """A convolution of dilation `d` is an ordinary one on each of the interleaved grids."""
-    count, channels, height, width = x.shape
-    grids = pad_to_multiple(x, d).permute(0, 2, 3, 1).unflatten(2, (-1, d)).unflatten(1, (-1, d))
-    y = convolve(grids.permute(0, 2, 4, 1, 3, 5).flatten(0, 2).permute(0, 3, 1, 2))
-    y = y.unflatten(0, (count, d, d)).permute(0, 4, 1, 5, 2, 3)
-    return y.reshape(count, grids.shape[1] * d, -1, channels)[:, :height, :width].permute(
-        0, 3, 1, 2
+def _winograd_pays(x: Tensor) -> bool:
+    """Only on wide, large float32 tensors do the saved products outweigh the transforms."""
+    return (
+        enabled(x)
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and x.shape[1] >= 64
+        and x.numel() >= 1 << 19
+        and winograd.available()
     )
 
 
-def depthwise(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    """A dilated depthwise 3x3 convolution, for whose gradient oneDNN has no quick kernel."""
-    if not (enabled(x) and x.is_cpu):
-        return layer(x)
-    plain = partial(F.conv2d, weight=layer.weight, bias=layer.bias, padding=1, groups=layer.groups)
-    return _on_grids(plain, x, layer.dilation[0])
+class ConvReLU(unet.ConvReLU):
+    """With channels last, Winograd's filtering, and the ReLU in place."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not enabled(x):
+            return super().forward(x)
+        conv: Any = self[0]
+        if conv.kernel_size == (3, 3) and _winograd_pays(x):
+            return winograd.conv_relu(x, conv.weight, conv.bias)
+        return conv(x if x.stride(1) == 1 else layout(x)).relu_()
 
 
-def conv_relu(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    """A size-preserving convolution and a ReLU."""
-    if layer.kernel_size == (3, 3) and layer.bias is not None and _winograd_pays(x):
-        return winograd.conv_relu(x, layer.weight, layer.bias)
-    return _relu(layer(x))
+class BlindConv(blindspot.BlindConv):
+    __doc__ = blindspot.BlindConv.__doc__
+
+    def forward(self, x: Tensor, dilation: int | Taps | None = None) -> Tensor:
+        taps = Taps.of(dilation or self.dilation)
+        if taps.down != taps.across or not _winograd_pays(x):
+            return super().forward(x, dilation)
+        # A convolution of dilation d is an ordinary one on each sub-image of stride d.
+        convolve = partial(winograd.conv_relu, weight=self.kernel(taps), bias=self.bias)
+        return on_sub_images(convolve, x, taps.down)
 
 
-def merge(layer: nn.Conv2d, upsample: nn.Module, coarse: Tensor, fine: Tensor) -> Tensor:
-    """Upsample, concatenate, 1x1 convolution, ReLU."""
-    if not enabled(fine):
-        return _relu(layer(torch.cat([upsample(coarse), fine], 1)))
-    # The coarse half of the convolution commutes with upsampling, so do it on a quarter the pixels.
-    for_coarse, for_fine = layer.weight.split([coarse.shape[1], fine.shape[1]], 1)
-    y = F.conv2d(fine, for_fine, layer.bias)
-    return _AddUpsampled.apply(y, F.conv2d(coarse, for_coarse)).relu_()
+class Merge(unet.Merge):
+    """The convolution's coarse half commutes with upsampling, so it runs on the small tensor."""
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        if not enabled(fine):
+            return super().forward(coarse, fine)
+        for_coarse, for_fine = self.conv.weight.split([coarse.shape[1], fine.shape[1]], dim=1)
+        y = F.conv2d(fine, for_fine, self.conv.bias)
+        return _AddUpsampled.apply(y, F.conv2d(coarse, for_coarse)).relu_()
 
 
 class _AddUpsampled(torch.autograd.Function):
@@ -118,18 +119,48 @@ class _AddUpsampled(torch.autograd.Function):
         return grads[0], F.avg_pool2d(grads[0], 2) * 4
 
 
-def _relu(x: Tensor) -> Tensor:
-    return F.relu(x, inplace=enabled(x))
+class Head(unet.Head):
+    """The last layer keeps its precision while the others run in bfloat16."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, last = self
+        for layer in hidden:
+            x = layer(x)
+        with full_precision(x):
+            return last(x.to(last.get_parameter("weight").dtype))
 
 
-def _winograd_pays(x: Tensor) -> bool:
-    """Only on wide, large float32 tensors do the saved products outweigh the transforms."""
-    return (
-        _X86
-        and enabled(x)
-        and x.is_cpu
-        and x.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
-        and x.shape[1] >= 64
-        and x.numel() >= 1 << 19
-    )
+class Expansion(peers.Expansion):
+    """oneDNN has no quick gradient for a depthwise convolution that is dilated."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (enabled(x) and x.is_cpu):
+            return super().forward(x)
+        conv = self.depthwise
+        plain = partial(F.conv2d, weight=conv.weight, bias=conv.bias, padding=1, groups=conv.groups)
+        return on_sub_images(plain, self.point(self.norm(x)), conv.dilation[0])
+
+
+_FASTER: dict[type, type] = {
+    layer.__bases__[0]: layer for layer in (ConvReLU, BlindConv, Merge, Head, Expansion)
+}
+
+
+def accelerate(network: nn.Module) -> nn.Module:
+    """Turn each layer of the network into its faster equivalent, in place."""
+    for layer in network.modules():
+        layer.__class__ = _FASTER.get(type(layer), type(layer))
+    return network
+
+
+def bfloat16_works(network: nn.Module, device: torch.device) -> bool:
+    """On a CPU, oneDNN's dilated convolution fails at widths over 16 that 16 does not divide."""
+    if not devices.has_bfloat16(device):
+        return False
+    dilated = [
+        layer
+        for layer in network.modules()
+        if isinstance(layer, blindspot.BlindConv | nn.Conv2d) and layer.dilation != (1, 1)
+    ]
+    widths = [layer.weight.shape[1] for layer in dilated if device.type == "cpu"]
+    return all(width <= 16 or width % 16 == 0 for width in widths)

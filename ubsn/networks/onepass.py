@@ -6,9 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ubsn.errors import require
 from ubsn.networks import fast
-from ubsn.networks.base import Denoiser, Stage
 
 
 class Block(nn.Module):
@@ -21,7 +19,7 @@ class Block(nn.Module):
         return self.second(self.first(x).relu_()).add_(x)
 
 
-class OnePass(Denoiser):
+class OnePass(nn.Module):
     """A residual U-Net at a half, a quarter and an eighth of the image's resolution.
 
     It sees the image as deviations from the local mean, in units of the local contrast, and its
@@ -30,13 +28,12 @@ class OnePass(Denoiser):
     """
 
     multiple = 8
-    padding = "replicate"
+    edge_mode = "replicate"
     reach = 93
     tile = 1024
 
     def __init__(self, channels: int = 3, width: int = 32) -> None:
-        super().__init__(channels, width=width)
-        require(width >= 1, "width must be positive")
+        super().__init__()
         widths = width, 2 * width, 3 * width
         self.head = nn.Conv2d(5 * channels + 1, width, 3, padding=1)
         self.encoder = nn.ModuleList(Block(n) for n in widths[:2])
@@ -47,7 +44,7 @@ class OnePass(Denoiser):
         self.tail = nn.Conv2d(width, 4 * channels, 3, padding=1)
         self.tail.weight.data *= 0.1
 
-    def predict(self, x: Tensor, stage: Stage) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         cells = fast.layout(F.pixel_unshuffle(x, 2))
         with fast.full_precision(x):
             features, contrast = self._normalise(cells)

@@ -6,7 +6,10 @@ grouped 3x1 convolution, which oneDNN runs near the processor's peak. The image 
 bands that stay in the cache.
 """
 
+import math
+import platform
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,20 @@ def _transforms() -> tuple[Tensor, Tensor, Tensor]:
 DATA, KERNEL, RESULT = _transforms()
 
 
+@cache
+def available() -> bool:
+    """Whether this is an x86 processor, and PyTorch's private operators still do what we need."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    x = torch.ones(1, 3, 3, 2, dtype=torch.float32, device="cpu")  # (N, H, W, C)
+    try:
+        y = _convolve(x, x.new_ones(2, 2, 3, 3), x.new_zeros(2))
+        gradient = _weight_gradient(x, _masked(x, y))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return bool((y[0, 1, 1, 0] - 18).abs() + (gradient[0, 0, 1, 1] - 9).abs() < 1e-3)
+
+
 def conv_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`relu(conv2d(x, weight, bias, padding=1))` in float32, channels last."""
     return _ConvRelu.apply(x.permute(0, 2, 3, 1), weight, bias).permute(0, 3, 1, 2)
@@ -48,13 +65,18 @@ class _ConvRelu(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, y = ctx.saved_tensors
-        grad = torch.ops.aten.threshold_backward(grad, y, 0, grad_input=_empty(*y.shape))
+        grad = _masked(grad, y)
         for_x, for_weight, for_bias = ctx.needs_input_grad
         return (
             _convolve(grad, weight.flip(2, 3).transpose(0, 1), None) if for_x else None,
             _weight_gradient(x, grad) if for_weight else None,
             grad.sum((0, 1, 2)) if for_bias else None,
         )
+
+
+def _masked(grad: Tensor, y: Tensor) -> Tensor:
+    """The gradient before the ReLU whose output is `y`."""
+    return torch.ops.aten.threshold_backward(grad, y, 0, grad_input=_empty(*y.shape))
 
 
 def _empty(*shape: int) -> Tensor:
@@ -66,8 +88,10 @@ def _bands(x: Tensor) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
     """Each band's place in `(N, H, W, C)`, and its transform with a row more on either side."""
     count, height, width, channels = x.shape
     tiles = width // OUT + 1  # Leaves a zero column, which also pads the row before.
-    fit = max(8, BAND // (width * channels))
-    rows, images = -(-height // -(-height // fit)), min(count, max(1, fit // height))
+    most_rows = max(8, BAND // (width * channels))
+    bands = math.ceil(height / most_rows)
+    rows = math.ceil(height / bands)
+    images = min(count, max(1, most_rows // height))  # Small images share a band.
     flat = x.new_zeros(images * (rows + 2) * tiles * OUT + 2, channels)
     padded = flat[:-2].view(images, rows + 2, tiles * OUT, channels)[:, :, 1 : width + 1]
     windows = flat.unfold(0, IN, OUT).transpose(1, 2)

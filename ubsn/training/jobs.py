@@ -1,32 +1,32 @@
-"""Training a blind-spot network, and distilling one: the tasks that feed the loop."""
+"""Training a blind-spot network, and distilling one: from the data and settings to a model."""
 
-import hashlib
 import logging
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from torch import Tensor, nn
-from tqdm import tqdm
+from torch import nn
 
-from ubsn import checkpoint, inference, pixels, tiling
-from ubsn.analysis import noise
+from ubsn import checkpoint
 from ubsn.data import sources
-from ubsn.data.patches import Patches, Pool
+from ubsn.denoising import values
 from ubsn.errors import require
-from ubsn.networks import UBSN
-from ubsn.networks.base import ONE_PASS, Denoiser, Inference
-from ubsn.training import renoise, start, team
-from ubsn.training.loop import Observer, Task, Trainer
-from ubsn.training.run import Run
+from ubsn.method.loss import Distance
+from ubsn.networks import ONE_PASS_NETWORKS, design
+from ubsn.networks.base import ONE_PASS, Inference
+from ubsn.networks.model import OWN, UBSN, Denoiser
+from ubsn.training import start, workers
+from ubsn.training.blind import BlindTask
+from ubsn.training.loop import Observer, Trainer
+from ubsn.training.pool import Pool
+from ubsn.training.run import Run, reserved
 from ubsn.training.settings import DISTIL, Settings, configure
+from ubsn.training.student import StudentTask
+from ubsn.training.survey import Data
+from ubsn.training.task import LOSSES, Task
 
 log = logging.getLogger(__name__)
-FRESH_EPOCHS = 30
-LESSON_TILE, LESSON_TILES = 256, 768
-"""A teacher denoises at most this many tiles of this side for its student."""
+FOUR_TURNS = Inference(stride=1, passes=4, refinements=0)
 
 
 def train(
@@ -42,23 +42,23 @@ def train(
     """Learn to denoise from noisy images alone, and return the model. A second call resumes.
 
     Args:
-        data: A folder of images, one holding `noisy/`, a single image, or SIDD's files.
+        data: A folder of images, one holding `noisy/`, a single image or stack, or SIDD's files.
         run: The folder for the checkpoint and `metrics.jsonl`.
-        preset: `default`, `pd` (randomized PD with our optimiser) or `paper`.
-        module: A network of your own, or a loaded one, to train on. `certify` it first.
+        preset: `default`, `pd` (randomized PD with our optimiser and batches) or `paper`.
+        module: A network of your own, or a loaded one, to train on. `certify` it first. The result
+            carries the preset's inference.
         device: By default CUDA, MPS or the CPU.
-        observe: Called with the model at each report. What it returns is added to the log.
-        changes: Any fields of `Settings`, such as `minutes=10` or `width=64`.
+        observe: Called with the model at each report. The numbers that it returns by name are
+            added to the log.
+        changes: Any fields of `Settings`, such as `minutes=10` or `width=64`. `loss` may also be a
+            function that returns a scalar for the prediction and the target, in the layers' units.
     """
-    settings = configure(preset, **changes)
-    require(settings.network != "one-pass", "one-pass has no blind spot; distill it instead")
-    require(settings.simulate is None, "simulate is a setting of distill only")
-    return _work(data, run, settings, {}, _blind_task, device, observe, module)
+    return _work(data, Path(run), preset, changes, None, module, device, observe)
 
 
 def distill(
     data: str | Path,
-    model: inference.Model,
+    model: checkpoint.Model,
     run: str | Path,
     *,
     module: nn.Module | None = None,
@@ -68,105 +68,141 @@ def distill(
 ) -> Denoiser:
     """Train a fast one-pass denoiser on what the teacher `model` makes of the noisy `data`.
 
-    The other arguments are those of `train`.
+    The other arguments are those of `train`. The settings that differ from the defaults are
+    `network="one-pass"` at its own width of 32, `crop=64`, `rate=0.007` and `loss="psnr"`.
     """
-    settings, teacher = configure(DISTIL, **changes), inference.resolve(model)
-    weights = b"".join(p.detach().cpu().numpy().tobytes() for p in teacher.parameters())
-    origin = {"teacher": hashlib.sha256(weights).hexdigest()}
-    return _work(
-        data, run, settings, origin, partial(_student_task, teacher), device, observe, module
-    )
+    teacher = checkpoint.resolve(model, device)
+    return _work(data, Path(run), DISTIL, changes, teacher, module, device, observe)
 
 
 def _work(
-    data: str | Path,
-    folder: str | Path,
-    settings: Settings,
-    origin: dict[str, str],
-    prepare: Callable[[Pool, Settings, nn.Module | None], tuple[Denoiser, Task]],
+    place: str | Path,
+    folder: Path,
+    preset: str | Settings,
+    changes: dict[str, Any],
+    teacher: Denoiser | None,
+    module: nn.Module | None,
     device: str | None,
     observe: Observer | None,
-    module: nn.Module | None,
 ) -> Denoiser:
-    items = sources.items(data, "train")
-    digest = hashlib.sha256(repr([Path(item.name).name for item in items]).encode())
-    digest.update(items[0].noisy()[0].tobytes())
-    run = Run(folder, settings, origin | {"data": digest.hexdigest()})
-    if run.finished:
-        log.info(f"{folder}: the run is finished, after {run.state.step} steps")
-        if module is None:
-            return checkpoint.load(folder)
-    elif run.state.step:
-        log.info(f"{folder}: resuming from step {run.state.step}")
-    pool = Pool(items, settings.crop, settings.seed, settings.hold_out)
-    model, task = prepare(pool, settings, module)
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with team.assemble(device) as members:
-        trainer = Trainer(model, task, run, members)
-        trainer.fit(observe)
-    log.info(f"{folder}: trained for {run.state.step} steps; use it with --model {folder}")
+    losses = dict(LOSSES)
+    if callable(changes.get("loss")):
+        losses["own"] = changes["loss"]
+        changes = changes | {"loss": "own"}
+    asked = configure(preset, **changes)
+    if teacher is None:
+        one_pass = asked.network in ONE_PASS_NETWORKS
+        require(not one_pass, f"{asked.network} has no blind spot; distill it instead")
+        require(asked.simulate is None, "simulate is a setting of distill only")
+    data = Data(sources.items(place, "train"))
+    digest = None if teacher is None else checkpoint.weights_digest(teacher)
+
+    with reserved(folder):
+        run = Run(folder, asked, set(changes), data, digest)
+        if run.finished:
+            log.info(f"{folder}: the run is finished, after {run.state.step} steps")
+            return checkpoint.load(folder, module)
+        require(run.settings.loss in (None, *losses), "loss=own needs a function, given in Python")
+        stored = None
+        if run.tensors:
+            log.info(f"{folder}: resuming from step {run.state.step}")
+            stored = checkpoint.load(folder, module)
+        if teacher is None:
+            task: Task = _blind_task(data, run, stored, module, losses)
+        else:
+            task = _student_task(data, run, stored, module, losses, teacher)
+        with workers.joined(device) as team:
+            trainer = Trainer(task, run, team)
+            log.info(_summary(trainer))
+            trainer.fit(observe)
+    name = f"./{folder}" if str(folder) in checkpoint.SHIPPED else folder
+    log.info(f"{folder}: trained for {run.state.step} steps; use it with --model {name}")
     return trainer.kept.eval()
 
 
-def _measure(patches: Patches) -> noise.Noise:
-    return noise.estimate(noise.spread(patches.planes))
+def _blind_task(
+    data: Data,
+    run: Run,
+    stored: Denoiser | None,
+    module: nn.Module | None,
+    losses: dict[str, Distance],
+) -> BlindTask:
+    settings = run.settings
+    shuffled = settings.strides != (1,)
+    kinds = data.measure()
+    log.info("found " + " and ".join(dict.fromkeys(found.kind for found in kinds)))
+    neighbours = _neighbours(data, settings, stored or module)
+    span = settings.crop * (1 if settings.mosaic else max(settings.strides))
+    pool = Pool(data, span, settings.seed, settings.hold_out, neighbours)
+    planes = [plane.whole for plane in pool.window.planes]
+
+    model = stored
+    if model is None:
+        spots = {source.spot for source in data.sources}
+        white = spots == {1}
+        measure = len(spots) > 1 and not (shuffled or settings.blind_spot)
+        spot = settings.blind_spot or (1 if shuffled or measure else spots.pop())
+        model = start.model(settings, planes, module, blind_spot=spot, neighbours=neighbours)
+        if not model.passes.training:  # The peers keep their own PD and inference.
+            model.inference = Inference() if shuffled else FOUR_TURNS
+        if isinstance(model, UBSN) and not shuffled:
+            model.fit_to(model.blind_spot)
+            blend = model.inference.blend and white
+            model.inference = replace(model.inference, blend=blend, measure=measure)
+        # A camera's noise is skewed in sRGB, where L1's median does better than L2's mean.
+        camera = all(map(values.is_photograph, planes)) and not values.is_grey(planes[0])
+        run.state.loss = "l1" if camera and not white else "l2"
+    name = settings.loss or run.state.loss or "l1"
+    return BlindTask(model, pool, settings, name, losses[name])
 
 
-def _blind_task(pool: Pool, settings: Settings, module: nn.Module | None) -> tuple[Denoiser, Task]:
-    found, shuffled = _measure(pool.patches), settings.strides != (1,)
-    model = start.model(settings, pool.patches.planes, module, 1 if shuffled else found.blind_spot)
-    spot = model.options.get("blind_spot")
-    if isinstance(model, UBSN):
-        whole = Inference(1, 4, 0, smooth=spot != 1, blend=spot == found.stride == 1)
-        model.inference = Inference() if shuffled else whole
-    log.info(
-        f"noise is independent {found.stride} pixel(s) apart"
-        + (f"; training with a {spot}x{spot} blind spot" if spot else "")
-    )
-
-    def itself(patches: Patches, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        x = pixels.to_tensor(patches.draw(rng))
-        return x, x
-
-    per_step, held = settings.batch * pool.patches.side**2 * pool.channels, pool.held
-    return model, Task(
-        at=lambda step: partial(itself, pool.after(step * per_step)),
-        held=partial(itself, held) if held else None,
-        loss=settings.loss or ("l1" if found.stride > 1 else "l2"),
-        noise=_measure(held).level if held and held.side >= noise.SMALLEST else 0.0,
-        fresh=FRESH_EPOCHS * pool.values / per_step,
-    )
+def _neighbours(data: Data, settings: Settings, given: nn.Module | None) -> int:
+    """How many planes on each side the model is to use. Stacks that they cannot help get none."""
+    wanted = getattr(given, "neighbours", 0) if isinstance(given, Denoiser) else settings.neighbours
+    own = given is not None and not isinstance(given, Denoiser)
+    if own or wanted == 0 or settings.network != "ubsn" or settings.strides != (1,):
+        return 0
+    found = data.compare_planes()
+    return wanted or found
 
 
 def _student_task(
-    teacher: Denoiser, pool: Pool, settings: Settings, module: nn.Module | None
-) -> tuple[Denoiser, Task]:
-    planes = pool.patches.planes
-    photographs = pool.channels == 3 and planes[0].dtype == np.uint8
-    share = 0.8 * photographs if settings.simulate is None else settings.simulate
-    require(photographs or not share, "simulated noise is for 8-bit RGB photographs")
-    student = start.model(settings, planes, module)
-    if isinstance(student, UBSN):
-        student.inference = ONE_PASS
+    data: Data,
+    run: Run,
+    stored: Denoiser | None,
+    module: nn.Module | None,
+    losses: dict[str, Distance],
+    teacher: Denoiser,
+) -> StudentTask:
+    settings = run.settings
+    pool = Pool(data, settings.crop, settings.seed, settings.hold_out, neighbours=0)
+    student = stored
+    if student is None:
+        planes = [plane.whole for plane in pool.window.planes]
+        student = start.model(settings, planes, module, blind_spot=settings.blind_spot or 1)
+        if not student.passes.training:
+            student.inference = ONE_PASS
+    name = settings.loss or "psnr"
+    return StudentTask(student, pool, settings, name, losses[name], teacher)
 
-    def lessons(patches: Patches) -> renoise.Lessons:
-        side = max(LESSON_TILE, 2 * patches.side)
-        tiles = [
-            plane[rows.core, columns.core]
-            for plane in patches.planes
-            for rows, columns in tiling.tiles(len(plane), plane.shape[1], side, 0, 1)
-        ]
-        count = min(LESSON_TILES, settings.batch * (settings.steps or LESSON_TILES))
-        chosen = np.random.default_rng(settings.seed).permutation(len(tiles))[:count]
-        pairs = []
-        for index in tqdm(chosen, "teaching", disable=None, leave=False):
-            noisy = pixels.to_tensor(tiles[index]).movedim(0, -1).numpy()
-            pairs.append(
-                np.dstack([noisy, inference.denoise(noisy, teacher, alpha=0, rescale=False)])
-            )
-        return renoise.Lessons(Patches(pairs, patches.side // 2 * 2), share)
 
-    taught, held = lessons(pool.patches), lessons(pool.held) if pool.held else None
-    return student, Task(
-        lambda step: taught.draw, held.draw if held else None, settings.loss or "psnr"
-    )
+def _summary(trainer: Trainer) -> str:
+    """What the run chose, in one line."""
+    model = trainer.live
+    settings = trainer.settings
+    parts = ["your network" if model.name == OWN else model.name]
+    if model.passes.training:
+        parts.append("its own PD")
+    elif settings.strides != (1,):
+        kind = "randomized" if settings.randomize else "plain"
+        parts.append(f"{kind} PD at strides {list(settings.strides)}")
+    if model.inference.measure:
+        parts.append("a blind spot for each kind of noise")
+    elif isinstance(model, UBSN):
+        height, width = (side or "all" for side in design.sides(model.blind_spot))
+        parts.append(f"a blind spot of {height} x {width}")
+    if model.neighbours:
+        parts.append(f"{model.neighbours} neighbouring plane(s) on each side")
+    parts.append(f"the {trainer.task.loss_name} loss")
+    parts.append("bfloat16" if trainer.half else "float32")
+    return f"training {', '.join(parts)}, on {trainer.workers.device}"

@@ -1,97 +1,93 @@
-"""The one training loop, for every network and for teachers and students alike.
-
-All randomness derives from the seed, the step and the place in the batch. So a resumed run, or
-one shared among several processes, sees exactly the crops of an unbroken, single one.
-"""
+"""The one training loop, for every network and for teachers and students alike."""
 
 import copy
 import logging
 import math
+import os
+import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
-from ubsn import checkpoint, devices, inference, shuffle
+from ubsn import checkpoint, devices
 from ubsn.errors import InputError, require
-from ubsn.networks.base import Denoiser
+from ubsn.networks import fast
+from ubsn.networks.model import Denoiser
 from ubsn.training.optimisers import Optimiser
 from ubsn.training.run import Run
-from ubsn.training.team import Team
+from ubsn.training.task import Task
+from ubsn.training.workers import Workers
 
 log = logging.getLogger(__name__)
-Draw = Callable[[np.random.Generator], tuple[Tensor, Tensor]]
-"""Makes an input and its target, each `(C, H, W)`."""
-Observer = Callable[[Denoiser], dict[str, float]]
-REPORTS, SAVE_SECONDS, HELD_CROPS = 20, 60, 48
-LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
-    "l1": lambda error: error.abs().mean(),
-    "l2": lambda error: error.square().mean(),
-    # Minus the mean PSNR, up to units: faint noise then counts as much as strong noise.
-    "psnr": lambda error: 0.1 * torch.log1p(error.square().mean((1, 2, 3)) / 1.5e-3).mean(),
-}
-
-
-@dataclass(frozen=True)
-class Task:
-    """What to learn from."""
-
-    at: Callable[[int], Draw]
-    """The source of crops at a step."""
-    held: Draw | None
-    loss: str
-    noise: float = 0.0
-    """Its level in the held-out crops, which no honest blind-spot network can predict."""
-    fresh: float = math.inf
-    """Steps before the noise can be memorised. Until then, later weights are better ones."""
+Observer = Callable[[Denoiser], dict[str, float] | None]
+REPORTS = 20
+SAVE_SECONDS = 60
+HELD_BATCHES, HELD_BATCH = 6, 8
+BAR = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 
 
 class Trainer:
-    def __init__(self, model: Denoiser, task: Task, run: Run, team: Team) -> None:
-        self.task, self.run, self.team, self.settings = task, run, team, run.settings
-        batch, device = self.settings.batch, team.device
-        require(batch % team.size == 0, f"{team.size} processes cannot share a batch of {batch}")
-        self.half = self.settings.precision == "auto" and devices.has_bfloat16(device)
-        self.live = inference.for_inference(model, device).train()
-        self.average = copy.deepcopy(model).eval() if task.held else model
-        self.kept = copy.deepcopy(model).eval() if task.held else model
-        self.optimiser = Optimiser(
-            model, self.settings, torch.bfloat16 if self.half else torch.float32
+    """Trains the task's model. If data is held out, it also has two copies of that model.
+
+    `average` follows the live weights, and `kept`, which is the result, is the best average so far.
+    """
+
+    def __init__(self, task: Task, run: Run, workers: Workers) -> None:
+        self.task = task
+        self.run = run
+        self.workers = workers
+        self.settings = run.settings
+        batch = self.settings.batch
+        require(
+            batch % workers.size == 0, f"{workers.size} processes cannot share a batch of {batch}"
         )
+        self.live = checkpoint.place(task.model, workers.device).train()
+        self.half = self.settings.precision == "auto" and fast.bfloat16_works(
+            self.live, workers.device
+        )
+        self.watched = task.pool.held is not None
+        self.average = copy.deepcopy(self.live).eval() if self.watched else self.live
+        self.kept = copy.deepcopy(self.live).eval() if self.watched else self.live
+        dtype = torch.bfloat16 if self.half else torch.float32
+        self.optimiser = Optimiser(self.live, self.settings, dtype)
+        self.rate = 0.0
         if run.tensors:
-            for name, network in self._networks().items():
-                network.load_state_dict(checkpoint.subset(run.tensors, f"{name}."))
+            stored = checkpoint.subset(run.tensors, "model.")
+            for name, model in self._models().items():
+                checkpoint.fill(model, checkpoint.subset(run.tensors, f"{name}.") or stored)
             self.optimiser.restore(checkpoint.subset(run.tensors, "optimiser."))
-        self.shared = team.share(model)
-        if device.type == "cuda" and find_spec("triton"):
+        self.shared = workers.share(self.live)
+        self.compiling = workers.device.type == "cuda" and _can_compile()
+        if self.compiling:
             self.shared.compile(dynamic=False)
 
     def fit(self, observe: Observer | None = None) -> None:
         """Train to the end. On Ctrl-C, save and raise `KeyboardInterrupt`."""
-        run, state, losses, saved = self.run, self.run.state, [], self.run.state.seconds
-        layout = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(
-            total=1.0, initial=run.progress, bar_format=layout, disable=bool(self.team.rank) or None
-        ) as bar:
+        run = self.run
+        state = run.state
+        losses = []
+        saved = state.seconds
+        quiet = True if self.workers.rank else None
+        with tqdm(total=1.0, initial=run.progress, bar_format=BAR, disable=quiet) as bar:
             while not run.finished:
-                start, before = time.perf_counter(), run.progress
+                start = time.perf_counter()
+                before = run.progress
                 losses.append(self.update())
-                took = time.perf_counter() - start
-                took, interrupted = self.team.mean(took, self.team.interrupted.is_set())
+                took = 0 if self.compiling else time.perf_counter() - start
+                self.compiling = False
+                took, interrupted = self.workers.mean(took, self.workers.interrupted.is_set())
                 state.seconds += took
                 due = int(run.progress * REPORTS) > int(before * REPORTS)
                 if due or interrupted or state.seconds > saved + SAVE_SECONDS:
-                    (loss,) = self.team.mean(torch.stack(losses).mean().item())
+                    (loss,) = self.workers.mean(torch.stack(losses).mean().item())
                     self._check(loss)
                     if due:
                         self._report(loss, observe)
-                        bar.set_postfix(state.history[-1], refresh=False)
+                        _show(bar, run)
                         losses = []
                     self._save()
                     saved = state.seconds
@@ -101,37 +97,25 @@ class Trainer:
 
     def update(self) -> Tensor:
         """One step. The loss stays on the device, so that a GPU is not waited for."""
-        state, seed, progress = self.run.state, self.settings.seed, self.run.progress
-        places = range(self.team.rank, self.settings.batch, self.team.size)
-        state.step += 1
-        error = self._error(self.shared, self.task.at(state.step), [seed, state.step], places)
-        loss = LOSSES[self.task.loss](error)
+        progress = self.run.progress
+        self.run.state.step += 1
+        step = self.run.state.step
+        places = range(self.workers.rank, self.settings.batch, self.workers.size)
+        with devices.bfloat16(self.workers.device, self.half):
+            loss = self.task.loss(self.shared, [self.settings.seed, step], places, step)
+        require(isinstance(loss, Tensor) and loss.numel() == 1, "a loss must return one number")
         loss.backward()
-        self.optimiser.step(state.step, progress)
-        if self.task.held:
-            with torch.no_grad():
-                ours, theirs = (tuple(n.parameters()) for n in (self.average, self.live))
-                torch._foreach_lerp_(ours, theirs, max(0.002, min(1, 20 / state.step)))
-                for buffer, current in zip(
-                    self.average.buffers(), self.live.buffers(), strict=True
-                ):
-                    buffer.copy_(current)
+        self.rate = self.optimiser.step(step, progress)
+        if self.watched:
+            self._follow(share=max(0.002, min(1, 20 / step)))
         return loss.detach()
 
-    def _error(self, network: nn.Module, draw: Draw, key: list[int], places: range) -> Tensor:
-        """Prediction minus target for some crops, in the network's own units."""
-        crops = [draw(np.random.default_rng([*key, place + 1])) for place in places]
-        x, target = (torch.stack(side).to(self.team.device) for side in zip(*crops, strict=True))
-        rng, call = np.random.default_rng(key), partial(network, stage="train")
-        stride = int(rng.choice(self.settings.strides))
-        with torch.autocast(x.device.type, torch.bfloat16, self.half):
-            if stride == 1:
-                y = call(x)
-            else:
-                y = shuffle.through_mosaic(
-                    call, x, stride, rng if self.settings.randomize else None
-                )
-        return (y - target) * self.live.range.scale
+    @torch.no_grad()
+    def _follow(self, share: float) -> None:
+        for mean, weight in zip(self.average.parameters(), self.live.parameters(), strict=True):
+            mean.lerp_(weight, share)
+        for buffer, current in zip(self.average.buffers(), self.live.buffers(), strict=True):
+            buffer.copy_(current)
 
     def _check(self, loss: float) -> None:
         if not (math.isfinite(loss) and all(p.isfinite().all() for p in self.live.parameters())):
@@ -141,36 +125,73 @@ class Trainer:
     @torch.no_grad()
     def _report(self, loss: float, observe: Observer | None) -> None:
         state = self.run.state
-        row = {"step": state.step, "seconds": round(state.seconds, 2), "loss": loss}
-        if self.task.held:
-            keys, crops = ([self.settings.seed, 0, n] for n in range(6)), range(HELD_CROPS // 6)
-            error = torch.cat([self._error(self.average, self.task.held, k, crops) for k in keys])
-            row["held_out"] = LOSSES[self.task.loss](error).item()
-            self._select(row["held_out"], error.square().mean().sqrt() / self.live.range.scale)
-        state.history.append(row | (observe(self.kept) if observe else {}))
+        row = {
+            "step": state.step,
+            "seconds": round(state.seconds, 2),
+            "loss": loss,
+            "rate": self.rate,
+        }
+        if self.watched:
+            keys = [[self.settings.seed, 0, index] for index in range(HELD_BATCHES)]
+            held = [self.task.loss(self.average, key, range(HELD_BATCH), None) for key in keys]
+            row["held_out"] = torch.stack(held).mean().item()
+            if self.task.copies_noise(self.average):
+                self._stop_copying()
+            else:
+                self._select(row["held_out"])
+        if observe:
+            training = self.kept.training
+            observed = observe(self.kept.eval()) or {}
+            self.kept.train(training)
+            row |= {name: float(value) for name, value in observed.items()}
+        state.history.append(row)
 
-    def _select(self, loss: float, distance: Tensor) -> None:
+    def _stop_copying(self) -> None:
         state = self.run.state
-        if distance < self.task.noise / 2:
+        if self.task.widen(list(self._models().values())):
+            state.best = None  # Losses with the narrower blind spot say nothing any more.
+            spot = self.live.options["blind_spot"]
+            log.warning(f"the network began to copy the noise; its blind spot is now {spot}")
+        else:
             state.stopped = "the network began to copy the noise; it needs a wider blind spot"
             log.warning(f"stopped early: {state.stopped}")
-            return
-        best = math.inf if state.best is None or state.step < self.task.fresh else state.best
+
+    def _select(self, loss: float) -> None:
+        state = self.run.state
+        best = math.inf if state.best is None or state.step < self.task.fresh_steps else state.best
         # Held-out losses are noisy, so later weights get the benefit of the doubt.
-        if loss <= best * 1.0005:
+        if loss <= best + 0.0005 * abs(best):
             state.best = min(loss, best)
             self.kept.load_state_dict(self.average.state_dict())
 
-    def _networks(self) -> dict[str, Denoiser]:
-        others = {"average": self.average, "live": self.live} if self.task.held else {}
+    def _models(self) -> dict[str, Denoiser]:
+        others = {"average": self.average, "live": self.live} if self.watched else {}
         return {"model": self.kept} | others
 
     def _save(self) -> None:
-        if self.run.state.best is None and self.task.held:
+        if self.run.state.best is None and self.watched:
             self.kept.load_state_dict(self.average.state_dict())
-        if self.team.rank == 0:
-            groups = {name: network.state_dict() for name, network in self._networks().items()}
-            header = checkpoint.describe(self.live) | {
-                "hardware": devices.hardware(self.team.device)
-            }
-            self.run.save(groups | {"optimiser": self.optimiser.tensors()}, header)
+        if self.workers.rank == 0:
+            groups = {name: model.network.state_dict() for name, model in self._models().items()}
+            groups["optimiser"] = self.optimiser.tensors()
+            hardware = {"hardware": devices.hardware(self.workers.device)}
+            self.run.save(groups, checkpoint.describe(self.live) | hardware)
+
+
+def _can_compile() -> bool:
+    """`torch.compile` needs Triton, and Triton needs a C compiler."""
+    compilers = os.environ.get("CC", "gcc"), "clang"
+    if find_spec("triton") and any(map(shutil.which, compilers)):
+        return True
+    log.info("not compiling the network, for want of Triton or a C compiler")
+    return False
+
+
+def _show(bar: tqdm, run: Run) -> None:
+    """A report goes beside the bar or, where there is no terminal for one, on a line of its own."""
+    row = run.state.history[-1]
+    if bar.disable:
+        values = ", ".join(f"{name} {value:.5g}" for name, value in row.items())
+        log.info(f"{min(run.progress, 1):4.0%}: {values}")
+    else:
+        bar.set_postfix(row, refresh=False)

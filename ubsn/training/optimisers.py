@@ -24,9 +24,11 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        alike, rate = defaultdict(list), self.param_groups[0]["lr"]
+        rate = self.param_groups[0]["lr"]
+        alike = defaultdict(list)  # Kernels of one shape are made orthogonal as one batch.
         for kernel in self.param_groups[0]["params"]:
-            alike[kernel.shape].append(kernel)
+            if kernel.grad is not None:
+                alike[kernel.shape].append(kernel)
         for kernels in alike.values():
             gradient = torch.stack([kernel.grad.flatten(1) for kernel in kernels])
             state = self.state[kernels[0]]
@@ -53,28 +55,34 @@ class Optimiser:
     """The optimisers that the settings ask for, stepped as one."""
 
     def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
-        self.schedule, self.parameters = settings.schedule, list(model.parameters())
+        self.schedule = settings.schedule
+        self.rate = settings.rate
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
         muon = settings.optimiser == "muon"
         hidden = [p for p in self.parameters if muon and p.ndim > 2 and min(p.shape[:2]) >= 20]
         rest = [p for p in self.parameters if not any(p is kernel for kernel in hidden)]
         rate, beta = (settings.rate / 5, 0.99) if muon else (settings.rate, 0.999)
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(rest, rate, (0.9, beta), fused=True)
-        ]
+        self.parts: list[torch.optim.Optimizer] = []
+        if rest:
+            self.parts.append(torch.optim.Adam(rest, rate, (0.9, beta), fused=True))
         if hidden:
             self.parts.append(Muon(hidden, settings.rate, dtype))
 
-    def step(self, number: int, progress: float) -> None:
-        """Apply and clear the gradients of update `number`, at a share of the way through."""
+    def step(self, number: int, progress: float) -> float:
+        """Apply and clear the gradients of update `number`, and return its learning rate.
+
+        `progress` is the share of the run that came before it.
+        """
         if self.schedule == "steps":  # every 8 of 30 epochs
             factor = 0.1 ** int(progress * 30 / 8)
         else:
             factor = min(number / WARM_UP, 1 - progress)
-            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, 1.0)
         for part in self.parts:
             part.param_groups[0]["lr"] = part.defaults["lr"] * factor
             part.step()
             part.zero_grad()
+        return self.rate * factor
 
     def tensors(self) -> dict[str, Tensor]:
         return {

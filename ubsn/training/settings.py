@@ -4,16 +4,19 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ubsn.errors import require
-from ubsn.networks import NETWORKS
+from ubsn.networks import NETWORKS, design
 
 CHOICES = {
-    "network": tuple(NETWORKS),
+    "network": NETWORKS,
     "optimiser": ("muon", "adam"),
     "schedule": ("linear", "steps"),
-    "loss": (None, "l1", "l2", "psnr"),
+    "loss": (None, "l1", "l2", "psnr", "own"),
     "precision": ("auto", "float32"),
 }
-UBSN_ONLY = {"depth": None, "extra": None, "blind_spot": None, "strides": (1,)}
+UBSN_ONLY = {"depth": None, "extra": None, "blind_spot": None, "neighbours": None, "strides": (1,)}
+"""The settings that other networks do not have, with the values that they must keep."""
+MOST_PIXELS = 2**26
+"""In one step's crops."""
 
 
 @dataclass(frozen=True)
@@ -21,57 +24,89 @@ class Settings:
     """How to train. `None` leaves a choice to the data or, for sizes, to the network."""
 
     steps: int | None = None
-    """Length in updates. A seed repeats a run exactly only with this."""
+    """The length in updates. Only with this does a seed repeat a run exactly, and only on a CPU."""
     minutes: float | None = 5.0
-    """Length in time, if there is no number of steps."""
+    """The length in time, if there is no number of steps."""
     seed: int = 0
+    """Decides the first weights, the crops and the shuffles."""
     network: str = "ubsn"
-    """`ubsn`, `ap-bsn`, `puca`, `lg-bpn` or, for distillation only, `one-pass`."""
-    width: int | None = 32
+    """One of `ubsn`, `ap-bsn`, `puca`, `lg-bpn` and, for distillation only, `one-pass`."""
+    width: int | tuple[int, ...] | None = 32
+    """The channels of the network's layers. U-BSN also takes a list, with one for each level."""
     depth: int | None = 2
+    """The number of U-BSN's levels."""
     extra: tuple[int, ...] | None = ()
-    blind_spot: int | None = None
-    """Its side in training. By default the measured correlation of the noise decides."""
+    """The number of extra layers on the skip branch of each of U-BSN's first levels."""
+    blind_spot: design.Spot | None = None
+    """Its side, or its height and width, as for `UBSN`. By default the measured noise decides."""
+    neighbours: int | None = None
+    """How many planes of a stack to use on each side. By default the data decides."""
     strides: tuple[int, ...] = (1,)
-    """One is drawn for each step's pixel-shuffle downsampling (PD); 1 is none."""
+    """Those of pixel-shuffle downsampling (PD). One is drawn for each step, and 1 is no PD."""
     randomize: bool = True
     """Whether PD permutes cells and turns sub-images."""
+    mosaic: bool = True
+    """Whether PD lays all sub-images of a crop side by side. If not, each crop is one of them."""
+    recolour: bool = False
+    """Whether crops get their channels permuted half the time, and gains of about 10%."""
     crop: int = 48
+    """The side of the square images that the network trains on."""
     batch: int = 12
-    """Crops in a step, over all processes together."""
+    """The number of crops in a step, over all processes together."""
     optimiser: str = "muon"
-    """`muon` for the hidden kernels with Adam for the rest, or `adam` alone."""
+    """Either `muon` for the hidden kernels with Adam for the rest, or `adam` alone."""
     rate: float = 0.005
+    """The highest learning rate."""
     schedule: str = "linear"
-    """`linear`: warm-up, clipping and decay to zero. `steps`: the paper's divisions by ten."""
+    """Either `linear`, with warm-up, clipping and decay to zero, or the paper's `steps` of ten."""
     loss: str | None = None
-    """`l1`, `l2` or `psnr`. By default L1 for correlated noise (skewed in sRGB), else L2."""
+    """One of `l1`, `l2` and `psnr`. By default L1 for camera noise, else L2 to keep the mean."""
     centre: bool = True
     """Standardise the data and start the encoder near the identity. Off is the paper's way."""
     hold_out: bool = True
     """Average the weights, and watch withheld data for copying or memorising of the noise."""
     precision: str = "auto"
-    """`auto` takes bfloat16 where the hardware has it."""
+    """Either `float32`, or `auto` for bfloat16 where the hardware has it. CUDA may use TF32."""
     simulate: float | None = None
     """In distillation, the share of crops with simulated noise. By default 0.8 for 8-bit RGB."""
 
     def __post_init__(self) -> None:
+        for field in fields(self):  # JSON and the command line give lists.
+            if isinstance(value := getattr(self, field.name), list):
+                object.__setattr__(self, field.name, tuple(value))
         for name, allowed in CHOICES.items():
             listed = ", ".join(filter(None, allowed))
             require(getattr(self, name) in allowed, f"{name} must be one of {listed}")
-        for name in ("steps", "width", "depth", "blind_spot", "crop", "batch"):
+        for name in ("steps", "depth", "crop", "batch"):
             value = getattr(self, name)
-            fits = _whole(value, 1) or (value is None and name not in ("crop", "batch"))
+            fits = _whole(value, 1) or (value is None and name in ("steps", "depth"))
             require(fits, f"{name} must be a positive whole number")
-        for name in ("randomize", "centre", "hold_out"):
+        for name in ("randomize", "mosaic", "recolour", "centre", "hold_out"):
             require(isinstance(getattr(self, name), bool), f"{name} must be true or false")
         require(_whole(self.seed, 0), "seed must be a whole number, 0 or more")
         require(self.steps or _number(self.minutes), "minutes must be a positive number")
         require(_number(self.rate), "rate must be a positive number")
         require(self.strides and _wholes(self.strides, 1), "strides must be a list like [3,4,5]")
-        require(self.extra is None or _wholes(self.extra, 0), "extra must be a list like [5,3]")
+        require(max(self.strides) <= 16, "strides must be at most 16")
+        require(
+            self.batch * self.crop**2 <= MOST_PIXELS,
+            f"batch and crop ask for more than {MOST_PIXELS:,} pixels in a step",
+        )
         share = self.simulate
         require(not share or (_number(share) and share <= 1), "simulate must be from 0 to 1")
+        self._check_network()
+
+    def _check_network(self) -> None:
+        by_level = self.network == "ubsn" and _wholes(self.width, 1)
+        fits = self.width is None or _whole(self.width, 1) or by_level
+        require(fits, "width must be a positive whole number or, for ubsn, a list of them")
+        require(self.extra is None or _wholes(self.extra, 0), "extra must be a list like [5,3]")
+        require(
+            self.neighbours is None or _whole(self.neighbours, 0), "neighbours must be 0 or more"
+        )
+        require(not self.neighbours or self.strides == (1,), "neighbours do not go with PD")
+        if self.blind_spot is not None:
+            design.sides(self.blind_spot)
         for name, unset in UBSN_ONLY.items():
             fits = self.network == "ubsn" or getattr(self, name) == unset
             require(fits, f"{name} is a setting of the ubsn network only")
@@ -91,7 +126,15 @@ def _number(value: object) -> bool:
 
 PRESETS = {
     "default": Settings(),
-    "pd": Settings(blind_spot=1, strides=(3, 4, 5), crop=120, batch=2),
+    "pd": Settings(
+        depth=None,
+        extra=None,
+        blind_spot=1,
+        strides=(3, 4, 5),
+        mosaic=False,
+        recolour=True,
+        loss="l1",
+    ),
     "paper": Settings(
         steps=30 * 24_500 // 4,
         minutes=None,
@@ -128,10 +171,13 @@ def configure(preset: str | Settings, **changes: Any) -> Settings:
         require(preset in PRESETS, f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         preset = PRESETS[preset]
     check_names(changes)
-    changes = {name: tuple(v) if isinstance(v, list) else v for name, v in changes.items()}
+    if isinstance(changes.get("width"), list | tuple):
+        changes = {"depth": None} | changes
     if "steps" in changes or "minutes" in changes:
         require(not (changes.get("steps") and changes.get("minutes")), "give steps or minutes")
         changes = {"steps": None, "minutes": None} | changes
     if changes.get("network", "ubsn") != "ubsn":
-        changes = UBSN_ONLY | changes
+        # The peers shuffle inside their passes, so in place of sub-images they get larger crops.
+        whole = {} if preset.mosaic else {"crop": 120, "batch": 2}
+        changes = UBSN_ONLY | whole | changes
     return replace(preset, **changes)

@@ -36,19 +36,34 @@ def offset_map(axes: Axes, values: np.ndarray, radius: int | None, **style: Any)
 
 
 def erf_maps(fields: Mapping[str, Tensor], radius: int | None = None, columns: int = 2) -> Figure:
-    """Heat maps, each clipped at the 1st and 99th percentiles of its whole map, then cropped.
+    """Heat maps, each clipped at the 1st and 99th percentiles of the window that is shown.
 
-    Without a radius, they are cropped to where any of them is not zero.
+    Without a radius, that window reaches as far as any map is not zero. A map with both signs gets
+    a diverging scale that is centred on zero.
     """
     figure, axes = panels(len(fields), columns, (4.4, 3.6))
     maps = {title: field.numpy() for title, field in fields.items()}
-    spans = [np.abs(np.argwhere(m) - np.array(m.shape) // 2).max(initial=8) for m in maps.values()]
+    radius = radius or max(map(_extent, maps.values()))
     for axis, (title, values) in zip(axes, maps.items(), strict=True):
-        low, high = np.percentile(values, [1, 99])
-        if low == high:  # A field of under 2% of the map: clip within the field instead.
-            low, high = np.percentile(values[values != 0], [1, 99]) if values.any() else (0, 1)
-        image = offset_map(axis, values, radius or max(spans), cmap="viridis", vmin=low, vmax=high)
-        bar = figure.colorbar(image, label="derivative of the central output", extend="both")
+        window = values[
+            tuple(slice(max(0, n // 2 - radius), n // 2 + radius + 1) for n in values.shape)
+        ]
+        low, high = np.percentile(window, [1, 99])
+        if low == high:  # The field fills under 2% of the window, so clip within the field.
+            low, high = np.percentile(window[window != 0], [1, 99]) if window.any() else (0, 1)
+        if values.min() < 0:
+            limit = max(-low, high)
+            style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+            label = "mean derivative"
+        else:
+            style = {"cmap": "viridis", "vmin": low, "vmax": high}
+            label = "mean magnitude of the derivative"
+        bar = figure.colorbar(offset_map(axis, values, radius, **style), label=label, extend="both")
         bar.formatter.set_powerlimits((-2, 2))  # type: ignore[attr-defined]
         axis.set_title(title, parse_math=False)
     return figure
+
+
+def _extent(values: np.ndarray) -> int:
+    offsets = np.argwhere(values) - np.array(values.shape) // 2
+    return int(np.abs(offsets).max(initial=8))

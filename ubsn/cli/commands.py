@@ -7,16 +7,16 @@ from collections import Counter
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
-from ubsn import checkpoint, inference, pixels
+from ubsn import checkpoint, pixels
+from ubsn.cli import loading
 from ubsn.data import sources
 from ubsn.errors import reading, require
 from ubsn.files import atomic, check_vacant, identities
-from ubsn.networks import NETWORKS, build
+from ubsn.networks import NETWORKS
 
 
 def _show(options: Namespace, value: Any, text: object) -> None:
@@ -29,7 +29,7 @@ def denoise(options: Namespace) -> int:
     from ubsn.batch import Batch
 
     batch = Batch(options.inputs, options.output, options.overwrite, options.compare)
-    return int(bool(batch.run(options.model, options.seed)))
+    return int(bool(batch.run(loading.model(options), options.seed)))
 
 
 def _changes(options: Namespace) -> dict[str, Any]:
@@ -43,13 +43,19 @@ def _changes(options: Namespace) -> dict[str, Any]:
 def train(options: Namespace) -> None:
     from ubsn.training import jobs
 
-    jobs.train(options.data, options.output, options.preset, **_changes(options))
+    jobs.train(
+        options.data,
+        options.output,
+        options.preset,
+        module=loading.own_network(options.network),
+        **_changes(options),
+    )
 
 
 def distill(options: Namespace) -> None:
     from ubsn.training import jobs
 
-    jobs.distill(options.data, options.model, options.output, **_changes(options))
+    jobs.distill(options.data, loading.model(options), options.output, **_changes(options))
 
 
 def evaluate(options: Namespace) -> None:
@@ -58,10 +64,12 @@ def evaluate(options: Namespace) -> None:
     if path := options.submission:
         require(path.suffix.lower() == ".csv", f"{path}: a submission's name must end in .csv")
         check_vacant(path, options.overwrite, set())
-        count = evaluation.submit(options.data, options.model, path, options.seed)
+        count = evaluation.submit(options.data, loading.model(options), path, options.seed)
         _show(options, {"count": count, "submission": str(path)}, f"wrote {count} blocks to {path}")
     else:
-        scores = evaluation.evaluate(options.data, options.model, options.seed, options.split)
+        scores = evaluation.evaluate(
+            options.data, loading.model(options), options.seed, options.split
+        )
         _show(options, asdict(scores), scores)
 
 
@@ -85,32 +93,23 @@ def noise(options: Namespace) -> None:
 def certify(options: Namespace) -> int:
     from ubsn.analysis import certificate
 
-    target = options.target
+    module = loading.target(options.target, options)
     with redirect_stdout(sys.stderr):  # The user's code may print.
-        if target in NETWORKS:
-            module: torch.nn.Module = build(target)
-        elif ":" in target and not Path(target).exists():
-            sys.path.insert(0, "")
-            with reading(target):
-                found = resolve_name(target)
-                module = found if isinstance(found, torch.nn.Module) else found()
-                require(isinstance(module, torch.nn.Module), "did not give a torch.nn.Module")
-        else:
-            module = checkpoint.load(target)
-        report = certificate.certify(module, options.channels or getattr(module, "channels", 3))
+        report = certificate.certify(module, options.channels or getattr(module, "channels", None))
     _show(options, asdict(report), report)
     return int(not report.blind)
 
 
 def erf(options: Namespace) -> None:
-    from ubsn import plots
-    from ubsn.analysis import receptive
+    from ubsn.analysis import noise, plots, receptive
     from ubsn.analysis.efficiency import SIDE
 
-    model, items, crops = inference.resolve(options.model), sources.items(options.data, "val"), []
+    model = loading.model(options)
+    items = sources.items(options.data, "val")
+    crops = []
     check_vacant(options.output, options.overwrite, identities(Path(item.name) for item in items))
     for item in items:
-        for plane in item.noisy():
+        for plane in (plane for stack in item.stacks() for plane in noise.spread(stack)):
             require(
                 plane.shape[2] == model.channels,
                 f"{item.name}: the model takes {model.channels} channels",
@@ -129,7 +128,13 @@ def profile(options: Namespace) -> None:
     from ubsn.analysis import efficiency
 
     names = options.networks or list(NETWORKS)
-    rows = [efficiency.profile(name, options.steps, options.device) for name in names]
+    rows = []
+    for name in names:
+        module = loading.target(name, options)
+        with redirect_stdout(sys.stderr):
+            rows.append(
+                efficiency.profile(module, options.steps, options.device) | {"network": name}
+            )
     cells = [efficiency.readable(row) for row in rows]
     columns = [[title, *(row[title] for row in cells)] for title in cells[0]]
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
@@ -140,11 +145,11 @@ def profile(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    from ubsn.onnx import write
+    from ubsn.checkpoint.onnx import write
 
     source = checkpoint.locate(options.model)
     check_vacant(options.output, options.overwrite, identities([source]))
-    write(checkpoint.load(source), options.output)
+    write(loading.model(options), options.output)
 
 
 def download(options: Namespace) -> None:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ubsn
-from ubsn.networks.base import Inference, Range
+from ubsn.networks.base import Inference
 
 SIZES = [(1, 1), (3, 7), (33, 33), (32, 48), (47, 65)]
 
@@ -38,21 +38,9 @@ def test_every_procedure_gives_an_identity_network_its_input(
 
 def test_the_papers_inference_is_ten_passes(photo):
     model = Identity()
-    model.inference = ubsn.UBSN.inference
+    model.inference = ubsn.UBSN(width=1).inference
     ubsn.denoise(photo[0][:64, :96], model)
     assert model.seen == 10 * 64 * 96
-
-
-def test_refinement_puts_back_the_stated_share_of_each_channel():
-    class Zero(Identity):
-        def forward(self, x, stage):
-            return x * (stage == "refine")
-
-    model = Zero()
-    model.inference = Inference(refinements=1)
-    replaced = ubsn.denoise(np.ones((128, 128, 3), np.float32), model)
-    assert replaced.mean() == pytest.approx(0.16, abs=0.01)
-    assert replaced.prod(2).mean() < 0.01
 
 
 @pytest.mark.parametrize(
@@ -108,18 +96,20 @@ def test_channels_keep_their_order_and_alpha_is_copied(photo, rng):
     ("low", "high", "dtype"),
     [(90, 250, "u2"), (100, 4095, "u2"), (100, 4095, "f4"), (-1000, 900, "i2"), (-30, -5, "f4")],
 )
-def test_foreign_values_keep_their_scale_and_are_announced(model, low, high, dtype, caplog):
+def test_foreign_values_keep_their_scale(model, low, high, dtype):
     ramp = np.linspace(low, high, 96)[None].repeat(48, 0).astype(dtype)
     result = ubsn.denoise(ramp, model)
     assert np.abs(result.astype(float) - ramp).mean() < 0.02 * (high - low)
-    assert len(np.unique(result)) > 48 and "converting back" in caplog.text
+    assert len(np.unique(result)) > 48
 
 
 def test_blending_restores_detail_but_no_noise_and_leaves_no_seams(rng):
     class Blind(Identity):
-        inference, reach = Inference(1, 1, 0, blend=True), 0
+        def __init__(self, channels):
+            super().__init__(channels)
+            self.inference, self.reach = Inference(1, 1, 0, blend=True), 0
 
-        def forward(self, x, stage="bare"):
+        def forward(self, x):
             return torch.full_like(x, 0.5)
 
     clean = np.full((160, 320), 0.5, np.float32)
@@ -128,13 +118,6 @@ def test_blending_restores_detail_but_no_noise_and_leaves_no_seams(rng):
     result = ubsn.denoise(noisy, Blind(1))
     assert (result - clean)[:, :130].std() < 0.003 and (result - clean)[:, 190:].std() < 0.031
     assert np.abs(ubsn.denoise(noisy, Blind(1), tile=48) - result).max() < 1e-4
-
-
-def test_a_models_own_range_is_not_foreign(caplog):
-    model = Identity(1)
-    model.range = Range(0.02, 50, 0.01, 0.05)
-    ubsn.denoise(np.full((8, 8), 1500, np.uint16), model)
-    assert not caplog.text
 
 
 @pytest.mark.parametrize("value", [0, 0.5, 1e6])
@@ -151,7 +134,7 @@ def test_constant_images_and_empty_channels_stay_finite(value):
         (np.zeros((4, 4), np.int64), "white level"),
         (np.zeros((3, 64, 64)), "channels"),
         (np.zeros((0, 4)), "no image"),
-        (np.broadcast_to(np.uint8(0), (40_000, 40_000)), "limit"),
+        (np.broadcast_to(np.uint8(0), (20_000, 20_000)), "limit"),
     ],
 )
 def test_bad_arrays_are_refused(array, cause):

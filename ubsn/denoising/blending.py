@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ubsn.pixels import full_scale
-
 RADIUS = 20
 """Of the window in which distances are averaged."""
+FARTHEST = 25
+"""No pixel counts for more than this many times its noise's variance, however hot it is."""
 PATCH, PATCHES, BINS = 8, 16_000, 16
 Curve = tuple[np.ndarray, np.ndarray]
 """Intensities, and the variance of the noise at each."""
@@ -25,9 +25,11 @@ def noise_curve(channel: np.ndarray) -> Curve:
 
     step = max(PATCH // 2, int((channel.size / PATCHES) ** 0.5))
     windows = np.lib.stride_tricks.sliding_window_view(channel, (PATCH, PATCH))[::step, ::step]
-    patches = windows.reshape(-1, PATCH, PATCH) / np.float64(full_scale(channel.dtype))
-    power, order = dctn(patches, axes=(1, 2), norm="ortho") ** 2, np.indices((PATCH, PATCH)).sum(0)
-    coarse, fine = power[:, (order > 0) & (order < 8)].mean(1), power[:, order >= 8].mean(1)
+    patches = windows.reshape(-1, PATCH, PATCH).astype(np.float64)
+    power = dctn(patches, axes=(1, 2), norm="ortho") ** 2
+    frequency = np.indices((PATCH, PATCH)).sum(0)
+    coarse = power[:, (frequency > 0) & (frequency < PATCH)].mean(1)
+    fine = power[:, frequency >= PATCH].mean(1)
     mean = patches.mean((1, 2))
     # Bins of equal width, because rare bright objects have the most noise.
     number = np.digitize(mean, np.linspace(mean.min(), mean.max(), BINS + 1)[1:-1])
@@ -37,14 +39,17 @@ def noise_curve(channel: np.ndarray) -> Curve:
 
 
 def blend(noisy: Tensor, predicted: Tensor, curves: list[Curve]) -> Tensor:
-    """Of `(C, H, W)` tensors, with a curve for each channel."""
-    pairs = zip(predicted.cpu().numpy(), curves, strict=True)
-    variance = torch.from_numpy(np.stack([np.interp(mean, *curve) for mean, curve in pairs]))
+    """Of `(N, C, H, W)` tensors, with a curve for each channel of each image."""
+    channels = zip(predicted.flatten(0, 1).cpu().numpy(), curves, strict=True)
+    variances = np.stack([np.interp(channel, *curve) for channel, curve in channels])
+    variance = torch.from_numpy(variances).to(noisy).view(noisy.shape)
     distance = noisy - predicted
-    noise_share = _local(variance.to(noisy)) / _local(distance.square()).clamp(min=1e-30)
+    counted = torch.minimum(distance.square(), FARTHEST * variance)
+    noise_share = _local(variance) / _local(counted).clamp(min=1e-30)
     return predicted + distance * (1 - noise_share).clamp(min=0)
 
 
 def _local(x: Tensor) -> Tensor:
-    side, padded = 2 * RADIUS + 1, F.pad(x, [RADIUS] * 4, "replicate")
-    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+    side = 2 * RADIUS + 1
+    padded = F.pad(x, [RADIUS] * 4, "replicate")
+    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), stride=1), (1, side), stride=1)

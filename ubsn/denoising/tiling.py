@@ -1,11 +1,10 @@
 """Tiles whose results join without seams, because each is run with all the context it can see."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, product
-
-import torch
-from torch import Tensor
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,9 @@ class Span:
 
 def spans(size: int, tile: int, reach: int, multiple: int) -> list[Span]:
     """Even cores of about `tile` at most. Every cut inside the axis falls on a multiple."""
-    cells, halo = -(-size // multiple), -(-reach // multiple) * multiple
-    count = 1 if size <= tile + halo else min(cells, -(-size // tile))
+    cells = math.ceil(size / multiple)
+    halo = math.ceil(reach / multiple) * multiple
+    count = 1 if size <= tile + halo else min(cells, math.ceil(size / tile))
     cuts = [min(size, cells * index // count * multiple) for index in range(count + 1)]
     return [
         Span(slice(start, stop), slice(max(0, start - halo), min(size, stop + halo)))
@@ -39,14 +39,20 @@ def tiles(height: int, width: int, tile: int, reach: int, multiple: int) -> list
 
 
 def tiled(
-    network: Callable[[Tensor], Tensor], x: Tensor, tile: int, reach: int, multiple: int
-) -> Tensor:
-    """`network(x)`, a piece at a time, for a network that sees no farther than `reach`."""
-    pieces = tiles(x.shape[2], x.shape[3], tile, reach, multiple)
-    if len(pieces) == 1:
-        return network(x)
-    y = torch.empty_like(x)
-    for rows, columns in pieces:
-        piece = network(x[..., rows.window, columns.window])
-        y[..., rows.core, columns.core] = piece[..., rows.inner, columns.inner]
-    return y
+    function: Callable[[Any], Any],
+    x: Any,
+    out: Any,
+    tile: int,
+    reach: int,
+    multiple: int,
+    progress: Callable[[int], object],
+) -> Any:
+    """`out[:] = function(x)`, a piece at a time, for a function that sees no farther than `reach`.
+
+    Both are arrays or tensors `(N, C, H, W)`. `progress` gets the pixels of each finished piece.
+    """
+    for rows, columns in tiles(x.shape[2], x.shape[3], tile, reach, multiple):
+        piece = function(x[..., rows.window, columns.window])[..., rows.inner, columns.inner]
+        out[..., rows.core, columns.core] = piece
+        progress(math.prod(piece[:, 0].shape))
+    return out

@@ -1,19 +1,15 @@
-"""The command line's grammar and its error handling. Nothing slow is imported before a job runs."""
+"""The command line's grammar."""
 
 import argparse
 import json
-import logging
-import os
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ubsn import __version__
-from ubsn.errors import InputError, describe
 
 MODEL = "default, ubsn, a run folder, a checkpoint, or the authors' .pth"
-DATA = "a folder of images, a folder holding noisy/ and perhaps clean/, or SIDD's files"
+DATA = "an image or a stack, a folder of them, one holding noisy/ and clean/, or SIDD's files"
+FACTORY = "package.module:factory"
 
 
 def _natural(text: str) -> int:
@@ -39,11 +35,15 @@ SHARED: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     ),
     "data": (("data",), {"metavar": "DATA", "type": Path, "help": DATA}),
     "model": (("--model",), {"default": "default", "help": MODEL}),
+    "network": (
+        ("--network",),
+        {"metavar": FACTORY, "help": "the code of a network of your own, which no file holds"},
+    ),
     "seed": (
         ("--seed",),
-        {"type": _natural, "default": 0, "metavar": "N", "help": "of all randomness"},
+        {"type": _natural, "default": 0, "metavar": "N", "help": "the seed of every random choice"},
     ),
-    "device": (("--device",), {"help": "cuda, mps or cpu; by default the first that is there"}),
+    "device": (("--device",), {"help": "cuda, mps or cpu; by default the first that works"}),
     "overwrite": (("--overwrite",), {"action": "store_true", "help": "replace an existing output"}),
     "json": (("--json",), {"action": "store_true", "help": "print one JSON value"}),
 }
@@ -67,7 +67,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command(
         "denoise",
         "Denoise PNG, JPEG, TIFF and WebP files, keeping their depth and metadata.",
-        "inputs model seed overwrite",
+        "inputs model network device seed overwrite",
         "a file for one input file, otherwise a folder that keeps the inputs' names",
     )
     sub.add_argument(
@@ -75,12 +75,21 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="also write NAME.compare.png: before, after, residual",
     )
-    run = "the run folder; the same command again resumes"
-    train = command("train", "Learn to denoise from noisy images alone.", "data seed device", run)
-    train.add_argument("--preset", default="default", help="default, pd or paper")
-    distill = command(
-        "distill", "Turn a teacher into a fast one-pass model.", "data seed device", run
+    sub.add_argument(
+        "--strength",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="0 changes nothing, 1 is the default, and more removes noise that would be left",
     )
+    sub.add_argument(
+        "--float", action="store_true", help="write unrounded float32 TIFF, in the input's units"
+    )
+    run = "the run folder; the same command again resumes"
+    shared = "data network device seed"
+    train = command("train", "Learn to denoise from noisy images alone.", shared, run)
+    train.add_argument("--preset", default="default", help="default, pd or paper")
+    distill = command("distill", "Turn a teacher into a fast one-pass model.", shared, run)
     distill.add_argument("--model", required=True, help=f"the teacher: {MODEL}")
     for sub in (train, distill):
         length = sub.add_mutually_exclusive_group()
@@ -94,7 +103,11 @@ def parser() -> argparse.ArgumentParser:
             metavar="NAME=VALUE",
             help="change a setting, such as width=64, network=puca or strides=[3,4,5]",
         )
-    sub = command("evaluate", "Score a model by PSNR and SSIM.", "data model seed json overwrite")
+    sub = command(
+        "evaluate",
+        "Score a model by PSNR and SSIM or, with no clean images, say whether it works.",
+        "data model network device seed json overwrite",
+    )
     sub.add_argument(
         "--split", choices=("val", "all"), default="val", help="of SIDD's file: 160 or 1,280 blocks"
     )
@@ -102,20 +115,26 @@ def parser() -> argparse.ArgumentParser:
         "--submission", type=Path, metavar="CSV", help="write the SIDD benchmark's file instead"
     )
     command("noise", "Measure the noise's level and correlation.", "inputs json")
-    sub = command("certify", "Exit 0 if a network is J-invariant, and 1 if not.", "json")
-    sub.add_argument(
-        "target", metavar="package.module:factory", help="or a network's name, or a stored model"
+    sub = command(
+        "certify", "Exit 0 if a network is J-invariant, and 1 if not.", "network device json"
     )
+    sub.add_argument("target", metavar=FACTORY, help="or a network's name, or a stored model")
     sub.add_argument("--channels", type=_natural, metavar="N", help="of the input; by default 3")
     sub = command(
-        "erf", "Draw the effective receptive field.", "data model overwrite", "the figure"
+        "erf",
+        "Draw the effective receptive field.",
+        "data model network device overwrite",
+        "the figure",
     )
     sub.add_argument(
         "--magnitude", action="store_true", help="average magnitudes, not signed values"
     )
-    sub = command("profile", "Tabulate what networks cost.", "device json")
+    sub = command("profile", "Tabulate what networks cost.", "network device json")
     sub.add_argument(
-        "networks", metavar="NETWORK", nargs="*", help="ubsn, ap-bsn, puca, lg-bpn or one-pass"
+        "networks",
+        metavar="NETWORK",
+        nargs="*",
+        help=f"ubsn, ap-bsn, puca, lg-bpn, one-pass, a stored model, or {FACTORY}",
     )
     sub.add_argument(
         "--steps",
@@ -124,30 +143,12 @@ def parser() -> argparse.ArgumentParser:
         metavar="N",
         help="updates to time; the paper's is 1000",
     )
-    command("export", "Write one bare pass as ONNX, for any size.", "model overwrite", "FILE.onnx")
+    command(
+        "export",
+        "Write one bare pass as ONNX, for any size.",
+        "model network overwrite",
+        "FILE.onnx",
+    )
     sub = command("download", "Fetch and verify SIDD.", "", "the folder")
     sub.add_argument("parts", nargs="+", choices=("validation", "benchmark", "small", "medium"))
     return top
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0 on success, 1 for a skipped file or a leak, 2 for an error and 130 for Ctrl-C."""
-    options = parser().parse_args(arguments)
-    # Read when PyTorch first allocates: large tensors then cost far fewer page faults.
-    if sys.platform == "linux":
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("ubsn").setLevel("INFO" if os.environ.get("RANK", "0") == "0" else "ERROR")
-    for decoder in ("tifffile", "imagecodecs"):  # They log what they then raise.
-        logging.getLogger(decoder).setLevel("CRITICAL")
-    try:
-        from ubsn import commands
-
-        return getattr(commands, options.command)(options) or 0
-    except (InputError, OSError, MemoryError) as error:
-        print(f"ubsn: {describe(error)}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        advice = "; the same command resumes" * (options.command in ("train", "distill"))
-        print(f"ubsn: stopped{advice}", file=sys.stderr)
-        return 130

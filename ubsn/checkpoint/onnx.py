@@ -9,8 +9,8 @@ import torch
 
 from ubsn.errors import require
 from ubsn.files import atomic
-from ubsn.networks.base import Denoiser
 from ubsn.networks.fast import direct
+from ubsn.networks.model import Denoiser
 
 
 def write(model: Denoiser, path: Path) -> None:

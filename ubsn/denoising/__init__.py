@@ -1,0 +1,1 @@
+"""From an array or a file to its result: values, tiles, the procedure, blending and batches."""

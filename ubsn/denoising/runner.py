@@ -1,0 +1,106 @@
+"""Running a model on images of one size, however large, in tiles."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ubsn import devices
+from ubsn.denoising import blending, procedure
+from ubsn.denoising.tiling import tiled
+from ubsn.denoising.values import Mapping
+from ubsn.method.padding import on_whole_cells
+from ubsn.networks import fast
+from ubsn.networks.model import OWN, Denoiser
+
+
+@dataclass(frozen=True)
+class Runner:
+    model: Denoiser
+    seed: int
+    strength: float
+    tile: int
+    progress: Callable[[float], object]
+    """Called with the number of pixels in each finished piece."""
+
+    @torch.no_grad()
+    def run(self, images: np.ndarray, mapping: Mapping, out: np.ndarray) -> None:
+        """Denoise `(N, C, H, W)` into `out`. Further channels are the neighbours in a stack."""
+        model = self.model
+        plan = model.inference
+        channels = mapping.gain.shape[1]
+        half = self._suits_bfloat16(images.dtype)
+        curves = []
+        if plan.blend and min(images.shape[2:]) >= blending.PATCH:
+            planes = mapping.to_model(images[:, :channels])
+            curves = [blending.noise_curve(channel) for plane in planes for channel in plane]
+
+        def denoised(window: np.ndarray) -> np.ndarray:
+            x = torch.from_numpy(mapping.to_model(window)).to(model.device)
+            y = x[:, :channels]
+            for done in range(self._rounds):
+                x = torch.cat([y, x[:, channels:]], dim=1) if done else x
+                result = self._infer(x, channels, half)
+                result = blending.blend(y, result, curves) if curves else result
+                share = 1 if self._takes_strength else min(1, self.strength - done)
+                y = result if share == 1 else y.lerp(result, share)
+            return mapping.to_file(y.cpu().numpy(), out.dtype, grey=out.shape[1] < channels)
+
+        if self._tiles_each_pass:
+            out[:] = denoised(images)
+        else:
+            reach = (model.reach + plan.smooth + blending.RADIUS * bool(curves)) * self._rounds
+            tiled(denoised, images, out, self.tile, reach, model.multiple, self.progress)
+
+    @property
+    def _tiles_each_pass(self) -> bool:
+        """PD and R3 see so far that tiles around the whole procedure would be mostly halo."""
+        return self.model.inference.stride > 1 or self.model.inference.refinements > 0
+
+    @property
+    def _takes_strength(self) -> bool:
+        return getattr(self.model.network, "takes_strength", False)
+
+    @property
+    def _rounds(self) -> int:
+        """For other networks each unit of strength is a round, and a fraction is part of one."""
+        return 1 if self._takes_strength else math.ceil(self.strength)
+
+    def _suits_bfloat16(self, dtype: np.dtype) -> bool:
+        """It cannot hold the levels of deeper data, and we know nothing of a user's network."""
+        suits = dtype == np.uint8 and self.model.name != OWN and not fast.is_direct()
+        return suits and fast.bfloat16_works(self.model, self.model.device)
+
+    def _infer(self, x: Tensor, channels: int, half: bool) -> Tensor:
+        model = self.model
+        plan = model.inference
+        strength = {"strength": self.strength} if self._takes_strength else {}
+        infer = partial(
+            procedure.infer,
+            partial(self._pass, model.passes.first | strength, channels, half),
+            partial(self._pass, model.passes.refining | strength, channels, half),
+            plan=plan,
+            seed=self.seed,
+            may_turn=model.may_turn,
+        )
+        # A mirrored edge would leak in training, but here it beats a dark one.
+        return on_whole_cells(infer, x, plan.stride * model.multiple, "reflect")
+
+    def _pass(self, options: dict[str, Any], channels: int, half: bool, x: Tensor) -> Tensor:
+        model = self.model
+        network = partial(model, **options)
+        passes = (model.inference.passes + model.inference.refinements) * self._rounds
+
+        def advance(pixels: int) -> None:
+            self.progress(pixels / passes)
+
+        with devices.bfloat16(x.device, half):
+            if not self._tiles_each_pass:
+                return network(x)
+            out = torch.empty_like(x[:, :channels])
+            return tiled(network, x, out, self.tile, model.reach, model.multiple, advance)
