@@ -124,9 +124,10 @@ def speed(study: Study) -> Rows:
             f"default model, {height * width / 1e6:.0f} MP array (memory less the images)", **cost
         )
 
-    formats.write([formats.Picture(large[None])], study.scratch / "large.png")
+    formats.save(large, study.scratch / "large.png")
     decoding = (
-        timed(partial(formats.read, study.scratch / "large.png"), repeats) / large[..., 0].size
+        timed(partial(formats.stacks(study.scratch / "large.png")[0].read, 0), repeats)
+        / large[..., 0].size
     )
     ubsn.train(study.data, study.scratch / "quick", steps=study.size(200, 1))
     last = log_of(study.scratch / "quick")[-1]

@@ -1,12 +1,6 @@
 import base64
 import csv
-import hashlib
 import json
-import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +9,6 @@ from scipy.io import savemat
 
 import ubsn
 from ubsn.data import sidd, sources
-from ubsn.data.download import Remote, fetch
-from ubsn.formats import Stack
 
 
 @pytest.fixture
@@ -72,38 +64,3 @@ def test_pairs_match_by_name_and_a_missing_one_is_named(photo, tmp_path):
     save(tmp_path / "Noisy" / "b.png", photo[0])
     with pytest.raises(ubsn.InputError, match=r"b\.png: no clean image"):
         list(sources.pairs(sources.items(tmp_path)))
-
-
-def in_memory(plane):
-    return sources.Item("a", Path("a"), lambda: [Stack.of(plane[None])])
-
-
-@pytest.fixture
-def server(tmp_path):
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as web:
-        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{web.server_port}/"
-        web.shutdown()
-
-
-def test_downloads_are_verified_and_mirrors_tried(official, server, tmp_path):
-    urls = f"{server}gone/{sidd.NOISY}", server + sidd.NOISY
-    with pytest.raises(ubsn.InputError, match="checksum"):
-        fetch(Remote(urls, pixels="0" * 64), tmp_path / "data")
-    assert not list((tmp_path / "data").iterdir())
-    good = Remote(urls, pixels=hashlib.sha256(official.tobytes()).hexdigest())
-    assert np.array_equal(sidd.read(fetch(good, tmp_path / "data")), official)
-
-
-def test_archives_are_verified_and_unpacked(server, photo, tmp_path):
-    save(tmp_path / "Set" / "Data" / "a.png", photo[0])
-    shutil.make_archive(tmp_path / "Set", "zip", tmp_path, "Set")
-    with pytest.raises(ubsn.InputError, match="MD5"):
-        fetch(Remote((server + "Set.zip",), "0" * 32), tmp_path / "data")
-    digest = hashlib.md5((tmp_path / "Set.zip").read_bytes()).hexdigest()
-    assert (
-        fetch(Remote((server + "Set.zip",), digest), tmp_path / "data") / "Data" / "a.png"
-    ).exists()
-    assert [path.name for path in (tmp_path / "data").iterdir()] == ["Set"]

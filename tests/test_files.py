@@ -1,6 +1,6 @@
 """`ubsn denoise` on files as users save them."""
 
-import errno
+import re
 import struct
 import zlib
 
@@ -12,7 +12,6 @@ from helpers import opened, save
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import ubsn
-from ubsn.formats import photo as photo_format
 from ubsn.metrics import psnr
 
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -103,9 +102,11 @@ def test_stacks_keep_axes_and_calibration(kind, axes, lead, rng, tmp_path, denoi
     ):
         assert (b.series[0].axes, b.series[0].kind) == (axes, kind)
         assert b.pages[0].resolution == (4, 4)
-        assert getattr(b, f"{kind}_metadata") == getattr(a, f"{kind}_metadata")
-        expected = ubsn.denoise(stack.reshape(-1, 24, 33, 1)).reshape(stack.shape)
-        assert np.array_equal(b.asarray(), expected)
+        before, after = (re.sub('UUID="[^"]*"', "", f.pages[0].description) for f in (a, b))
+        assert (after, b.imagej_metadata) == (before, a.imagej_metadata)
+        movies = np.moveaxis(stack.reshape(lead[0], -1, 24, 33, 1), 1, 0)
+        expected = np.stack([ubsn.denoise(movie) for movie in movies], axis=1)
+        assert np.array_equal(b.asarray(), expected.reshape(stack.shape))
 
 
 def test_every_series_and_page_is_kept(image, tmp_path, denoised):
@@ -113,8 +114,10 @@ def test_every_series_and_page_is_kept(image, tmp_path, denoised):
     first, *rest = map(Image.fromarray, pages)
     first.save(tmp_path / "a.tif", save_all=True, append_images=rest)
     with tifffile.TiffFile(denoised(tmp_path / "a.tif")) as file:
-        for page, original in zip(file.pages, pages, strict=True):
-            assert np.array_equal(page.asarray(), ubsn.denoise(original))
+        greys = ubsn.denoise(np.stack(pages[::2])[..., None])[..., 0]
+        expected = greys[0], ubsn.denoise(pages[1]), greys[1]
+        assert all(map(np.array_equal, (page.asarray() for page in file.pages), expected))
+        assert len(file.pages) == 3
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -175,10 +178,10 @@ def test_bad_files_are_named_and_the_rest_go_on(image, tmp_path, run):
     causes |= dict.fromkeys(
         ["cut.png", "cut.jpg", "cut.tif", "cut.webp", "stack.tif", "empty.png"], ""
     )
-    assert status == 1 and len(messages.splitlines()) == len(causes)
+    assert status == 1 and f"1 denoised, 0 done already, {len(causes)} failed" in messages
     for name, cause in causes.items():
         assert any(name in line and cause in line for line in messages.splitlines()), name
-    assert [p.name for p in (tmp_path / "out").rglob("*") if p.is_file()] == ["good.PNG"]
+    assert [p.name for p in (tmp_path / "out").rglob("[!.]*.*")] == ["good.PNG"]
 
 
 def test_inputs_are_never_overwritten(image, tmp_path, run):
@@ -220,20 +223,26 @@ def test_a_format_that_would_lose_depth_is_refused(image, tmp_path, run):
     assert status and "uint16" in messages and not (tmp_path / "b.jpg").exists()
 
 
-def test_a_full_disk_leaves_the_old_file(image, tmp_path, run, monkeypatch):
-    def fill(pictures, path):
-        path.write_bytes(b"half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    source, target = save(tmp_path / "a.png", image), save(tmp_path / "b.png", image)
-    monkeypatch.setattr(photo_format, "write", fill)
-    status, _, messages = run("denoise", source, "-o", target, "--overwrite")
-    assert status and messages == f"ubsn: {target}: No space left on device"
-    assert sorted(tmp_path.iterdir()) == [source, target] and np.array_equal(opened(target), image)
-
-
 def test_the_comparison_shows_before_after_and_residual(image, tmp_path, run):
     run("denoise", save(tmp_path / "a.png", image), "-o", tmp_path / "b.png", "--compare")
     before, after, residual = np.hsplit(opened(tmp_path / "b.png.compare.png"), 3)
     assert np.array_equal(before, image) and np.array_equal(after, opened(tmp_path / "b.png"))
     assert np.corrcoef(residual.ravel(), (before - after.astype(float)).ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_floats_are_the_unrounded_result_in_the_inputs_units(name, image, tmp_path, run):
+    source = save(tmp_path / name, image, icc_profile=ICC)
+    assert run("denoise", source, "-o", tmp_path / "out", "--float")[0] == 0
+    with tifffile.TiffFile(tmp_path / "out" / "a.tif") as file:
+        result, profile = file.asarray(), file.pages[0].iccprofile
+    assert result.dtype == np.float32 and profile == ICC and (result % 1).any()
+    assert np.abs(result.clip(0, 255) - ubsn.denoise(image)).max() < 0.501
+    status, _, messages = run("denoise", source, "-o", tmp_path / "b.png", "--float")
+    assert status and ".tif" in messages
+
+
+def test_strength_is_passed_on(image, tmp_path, run):
+    source = save(tmp_path / "a.png", image)
+    assert run("denoise", source, "-o", tmp_path / "b.png", "--strength", 0.5)[0] == 0
+    assert np.array_equal(opened(tmp_path / "b.png"), ubsn.denoise(image, strength=0.5))

@@ -26,10 +26,18 @@ def _show(options: Namespace, value: Any, text: object) -> None:
 
 
 def denoise(options: Namespace) -> int:
-    from ubsn.batch import Batch
+    from ubsn.denoising.batch import Batch, Options
 
-    batch = Batch(options.inputs, options.output, options.overwrite, options.compare)
-    return int(bool(batch.run(loading.model(options), options.seed)))
+    wanted = Options(
+        seed=options.seed,
+        strength=options.strength,
+        as_float=options.float,
+        overwrite=options.overwrite,
+        compare=options.compare,
+    )
+    batch = Batch(options.inputs, options.output, wanted)
+    failures = batch.run(loading.model(options))
+    return 1 if failures else 0
 
 
 def _changes(options: Namespace) -> dict[str, Any]:

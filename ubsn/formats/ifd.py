@@ -6,7 +6,7 @@ Values stay the bytes that they are, so a tag that nobody here understands is ca
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from ubsn.errors import require
 
@@ -42,7 +42,7 @@ class Directories:
         self.size = stream.seek(0, 2)
         header = self._bytes(0, 4)
         require(header[:2] in (b"II", b"MM"), "not a TIFF header")
-        self.order = "<" if header[:2] == b"II" else ">"
+        self.order: Literal["<", ">"] = "<" if header[:2] == b"II" else ">"
         self.big = b"+" in header[2:]
         self.pointer = struct.Struct(self.order + ("Q" if self.big else "I"))
         self._count = struct.Struct(self.order + ("Q" if self.big else "H"))
@@ -123,24 +123,33 @@ class Directories:
         offset = self.stream.tell()
         require(self.big or offset + len(data) < 2**32, "the result would pass a TIFF's 4 GB")
         self.stream.write(data)
+        self.size = self.stream.tell()
         return offset
+
+    def put(self, offset: int, data: bytes) -> None:
+        self.stream.seek(offset)
+        self.stream.write(data)
+
+    def revised(self, old: Entry, new: Entry) -> Entry:
+        """The new entry, with its value in the room of the old one if it fits there."""
+        if old.offset:
+            self.put(old.offset, bytes(len(old.value)))
+        if old.offset and len(new.value) <= len(old.value):
+            self.put(old.offset, new.value)
+            return replace(new, offset=old.offset)
+        return new
 
     def add(self, entries: Sequence[Entry]) -> int:
         """Append a directory that nothing points to yet, and return its offset."""
-        offset = self.append(self._table(entries) + self.pointer.pack(0))
-        self.size = self.stream.tell()
-        return offset
+        return self.append(self._table(entries) + self.pointer.pack(0))
 
     def overwrite(self, offset: int, entries: Sequence[Entry]) -> None:
         """Replace a directory by one of no more entries, keeping its place in the chain."""
         following = self._follow(self.link_after(offset))
-        table = self._table(entries)
-        self.stream.seek(offset)
-        self.stream.write(table + self.pointer.pack(following))
+        self.put(offset, self._table(entries) + self.pointer.pack(following))
 
     def point(self, link: int, offset: int) -> None:
-        self.stream.seek(link)
-        self.stream.write(self.pointer.pack(offset))
+        self.put(link, self.pointer.pack(offset))
 
     def _table(self, entries: Sequence[Entry]) -> bytes:
         """The packed entries. Their new long values and their children are appended first."""

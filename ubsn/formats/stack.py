@@ -1,7 +1,7 @@
 """Planes that are read from their file only when they are asked for."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,10 @@ class Stack(Sequence):
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.read, range(len(self)))
+
+    def loaded(self) -> "Stack":
+        """The same stack with all its planes in memory."""
+        return replace(self, read=list(self).__getitem__)
 
     def without_alpha(self) -> "Stack":
         channels = self.shape[3] - self.alpha

@@ -11,18 +11,18 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from ubsn.errors import require
-from ubsn.formats import ome, tables
+from ubsn.formats import tables
 from ubsn.formats.ifd import CUT_SHORT, Directories
-from ubsn.formats.pages import Pages
+from ubsn.formats.picture import Results
 from ubsn.formats.stack import Stack, in_file
+from ubsn.formats.tiff import ome, tags
+from ubsn.formats.tiff.pages import Pages
 
-DESCRIPTION = 270
-LAYOUT = {254, 256, 257, 258, 259, 262, 277, 278, 284, 317, 322, 323, 339}
-"""The tags in which pages must agree to be decoded alike."""
+MOST_CHANNELS = 16
 MISSING = "the file is cut short: some of its planes are missing"
 
 
-@dataclass
+@dataclass(eq=False)
 class Series:
     """One image of any number of dimensions."""
 
@@ -38,6 +38,8 @@ class Series:
     """`(entries, 3)` 8-bit colours."""
     indexed: bool
     """Whether the table lists unrelated colours, so that planes are read as RGB."""
+    truncated: bool
+    """Whether a description stands in for the directories of all pages but the first."""
     levels: list[Pages] = field(default_factory=list)
     """The same pages at lower resolutions."""
 
@@ -55,6 +57,16 @@ class Series:
         return in_file(self.pages.path, shape, self.pages.dtype, decode, ordered, self.alpha)
 
 
+def new_pages(images: list[Series], results: Results) -> Iterator[tuple[Series, int, np.ndarray]]:
+    """Each page's image, its index there, and its new pixels `(H, W, C)`."""
+    runs = [(image, run) for image in images for run in image.runs]
+    for (image, run), planes in zip(runs, results, strict=True):
+        for indices, plane in zip(run, planes, strict=True):
+            parts = plane.reshape(len(indices), *image.pages.shape[:2], -1)
+            for index, part in zip(indices.tolist(), parts, strict=True):
+                yield image, index, part
+
+
 def survey(path: Path) -> tuple[list[Series], bool]:
     """The file's images, and whether it also holds previews or masks. No pixel is read."""
     with path.open("rb") as stream:
@@ -62,7 +74,7 @@ def survey(path: Path) -> tuple[list[Series], bool]:
         chain = list(directories.chain())
         require(chain, "the file holds no image")
         layouts = {_layout(directories, offset) for offset in chain}
-        descriptions = [entry.value for entry in directories.read(chain[0], {DESCRIPTION})]
+        descriptions = [entry.value for entry in directories.read(chain[0], {tags.DESCRIPTION})]
     # These two dialects would lead tifffile on to other files.
     options: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
     if len(layouts) > 1:
@@ -81,7 +93,7 @@ def survey(path: Path) -> tuple[list[Series], bool]:
 
 
 def _layout(directories: Directories, offset: int) -> tuple[bytes, ...]:
-    return tuple(entry.value for entry in directories.read(offset, LAYOUT))
+    return tuple(entry.value for entry in directories.read(offset, tags.LAYOUT))
 
 
 def _joined(found: list[Any]) -> list[Any]:
@@ -190,7 +202,10 @@ def _images(path: Path, series: Any, chain: list[int]) -> Iterator[Series]:
     runs, ordered = _runs(series, len(pages) // rows, page.size * rows)
     runs = [run[:, None] * rows + np.arange(rows) for run in runs]
     premultiplied = tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples
-    yield Series(pages, runs, shape, ordered, _alpha(series), premultiplied, _table(page), indexed)
+    truncated = series.is_truncated and series.kind in ("imagej", "shaped")
+    yield Series(
+        pages, runs, shape, ordered, _alpha(series), premultiplied, _table(page), indexed, truncated
+    )
 
 
 def _has_channels_last(series: Any) -> bool:
@@ -210,6 +225,8 @@ def _runs(series: Any, planes: int, plane_size: int) -> tuple[list[np.ndarray], 
     if not leading:
         return [np.arange(planes)], True
     axes, sizes = series.axes[:leading], series.shape[:leading]
+    if axes == "C" and sizes[0] > MOST_CHANNELS:
+        axes = "I"  # tifffile gives this label to a movie that is saved for ImageJ without axes.
     # Of unnamed axes, the longest is the likeliest to be time or depth.
     unnamed = sorted((i for i in range(leading) if axes[i] in "IQ"), key=lambda i: -sizes[i])
     along = [i for i in [axes.find("T"), axes.find("Z"), *unnamed] if i >= 0 and sizes[i] > 1]

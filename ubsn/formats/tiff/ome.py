@@ -43,7 +43,7 @@ def mended(xml: bytes, as_float: bool = False) -> bytes:
     def renew(old: re.Match[bytes]) -> bytes:
         return old[1] + uuid.uuid5(uuid.NAMESPACE_URL, old[2].decode()).urn.encode()
 
-    xml = _without(without_file_names(xml), b"HashSHA1")
+    xml = _without(without_file_names(xml.rstrip(b"\0")), b"HashSHA1")
     xml = re.sub(rb"""(\sUUID=["'])(urn:uuid:[-\w]+)""", renew, xml, count=1)
     if as_float:
         pixel_type = rb"""(<(?:\w+:)?Pixels\b[^>]*?\s(?:Pixel)?Type=["'])\w+"""

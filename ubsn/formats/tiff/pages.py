@@ -59,7 +59,7 @@ class Pages:
             starts = page.dataoffsets[0] + page.nbytes * np.arange(len(directories))
             self.offsets = starts[:, None]
             self.sizes = np.full_like(self.offsets, page.nbytes)
-        self._contiguous = not frames
+        self.contiguous = not frames
         require((self.offsets + self.sizes).max() <= page.parent.filehandle.size, CUT_SHORT)
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Pages:
         height, width, samples = self.shape
         layers = samples if self.planar else 1
         stored = np.empty((layers, height, width, samples // layers), self.dtype)
-        if self._contiguous:
+        if self.contiguous:
             stream.seek(self.offsets[index, 0])
             require(stream.readinto(stored) == stored.nbytes, CUT_SHORT)  # type: ignore[attr-defined]
             if not self.dtype.newbyteorder(self.order).isnative:
@@ -97,6 +97,13 @@ class Pages:
                 for left in range(0, self.shape[1], columns):
                     yield layer[top : top + rows, left : left + columns]
 
+    def stretched(self, plane: np.ndarray) -> np.ndarray:
+        """Samples of fewer bits than their type has, scaled so that white is the type's maximum."""
+        if self.bits == 8 * self.dtype.itemsize:
+            return plane
+        top, white = 2**self.bits - 1, np.iinfo(self.dtype).max
+        return np.round(np.minimum(plane, top) * np.float32(white / top)).astype(self.dtype)
+
     @property
     def new_compression(self) -> int:
         kept = self.compression in KEPT_COMPRESSIONS
@@ -111,7 +118,7 @@ class Pages:
     def encode(self, plane: np.ndarray) -> list[Any]:
         """The bytes of each segment of a page `(H, W, C)`, cut as the old ones were."""
         stored = np.moveaxis(plane, -1, 0)[..., None] if self.planar else plane[None]
-        if self._contiguous:
+        if self.contiguous:
             return [self._bytes(stored).ravel()]
         encoded = []
         for segment in self._segments(stored):

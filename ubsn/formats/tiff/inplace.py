@@ -1,0 +1,111 @@
+"""A copy of a TIFF with new pixels. Nothing else in it moves, so every offset stays true."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from tifffile import PHOTOMETRIC
+
+from ubsn.formats.ifd import SHORT, Directories, text
+from ubsn.formats.picture import Results
+from ubsn.formats.tiff import ome, tags
+from ubsn.formats.tiff.pages import Pages
+from ubsn.formats.tiff.series import Series, new_pages
+
+
+def write(source: Path, images: list[Series], results: Results, target: Path) -> list[str]:
+    """Returns the names of what could not stay."""
+    shutil.copyfile(source, target)
+    shared = _shared([pages for image in images for pages in (image.pages, *image.levels)])
+    with target.open("rb+") as stream:
+        file = Directories(stream)
+        for image, index, plane in new_pages(images, results):
+            _replace(file, image.pages, index, plane, shared)
+            for level in image.levels:
+                _replace(file, level, index, _shrunk(plane, level), shared)
+        return _mend_first_page(file)
+
+
+def _shared(every: list[Pages]) -> set[int]:
+    """The offsets whose room belongs to no one segment: 0, and those that several use."""
+    offsets = np.concatenate([pages.offsets.ravel() for pages in every])
+    values, counts = np.unique(offsets, return_counts=True)
+    return {0, *values[counts > 1].tolist()}
+
+
+def _shrunk(plane: np.ndarray, level: Pages) -> np.ndarray:
+    height, width, _ = level.shape
+    shrunk = np.empty(level.shape, level.dtype)
+    for channel in range(plane.shape[2]):
+        image = Image.fromarray(plane[..., channel].astype(np.float32))
+        values = np.asarray(image.resize((width, height), Image.Resampling.BOX))
+        shrunk[..., channel] = values if level.dtype.kind == "f" else values.round()
+    return shrunk
+
+
+def _replace(
+    file: Directories, pages: Pages, index: int, plane: np.ndarray, shared: set[int]
+) -> None:
+    segments = pages.encode(plane)
+    old = list(zip(pages.offsets[index].tolist(), pages.sizes[index].tolist(), strict=True))
+    own = [(offset, size) for offset, size in old if offset not in shared]
+    fits = own == old and all(
+        len(new) <= size for new, (_, size) in zip(segments, old, strict=False)
+    )
+    if pages.contiguous or (pages.stored_plainly and fits):
+        for segment, (offset, _) in zip(segments, old, strict=False):
+            file.put(offset, segment)
+        return
+    offsets = list(_place(file, segments, own))
+    sizes = [len(segment) for segment in segments]
+    changed = [
+        file.offsets(tags.TILE_OFFSETS if pages.tiled else tags.STRIP_OFFSETS, offsets),
+        file.offsets(tags.TILE_SIZES if pages.tiled else tags.STRIP_SIZES, sizes),
+        file.numbers(tags.COMPRESSION, SHORT, [pages.new_compression]),
+        file.numbers(tags.PREDICTOR, SHORT, [pages.new_predictor]),
+    ]
+    if pages.photometric == PHOTOMETRIC.YCBCR:
+        changed.append(file.numbers(tags.PHOTOMETRIC, SHORT, [PHOTOMETRIC.RGB]))
+    updates = {entry.code: entry for entry in changed}
+    directory = int(pages.directories[index])
+    entries = [entry for entry in file.read(directory) if entry.code not in tags.CODEC]
+    file.overwrite(directory, [updates.get(entry.code, entry) for entry in entries])
+
+
+def _place(file: Directories, segments: list[Any], old: list[tuple[int, int]]) -> Iterator[int]:
+    """Erase the old segments, and write the new ones in their room or else at the file's end."""
+    rooms: list[list[int]] = []
+    for offset, size in sorted(old):
+        file.put(offset, bytes(size))
+        if rooms and rooms[-1][1] == offset:
+            rooms[-1][1] += size
+        else:
+            rooms.append([offset, offset + size])
+    rooms.reverse()
+    for segment in segments:
+        while rooms and rooms[-1][0] + len(segment) > rooms[-1][1]:
+            rooms.pop()
+        if rooms:
+            file.put(rooms[-1][0], segment)
+            yield rooms[-1][0]
+            rooms[-1][0] += len(segment)
+        else:
+            yield file.append(segment)
+
+
+def _mend_first_page(file: Directories) -> list[str]:
+    """Mend the OME-XML and remove Photoshop's layers. Both would lead to the old pixels."""
+    first = next(file.chain())
+    old = file.read(first)
+    new = []
+    for entry in old:
+        if entry.code == tags.DESCRIPTION and ome.describes(entry.value):
+            new.append(file.revised(entry, text(entry.code, ome.mended(entry.value))))
+        elif entry.code != tags.LAYERS:
+            new.append(entry)
+    if new != old:
+        file.overwrite(first, new)
+    return ["Photoshop's layers"] if len(new) < len(old) else []

@@ -1,0 +1,46 @@
+"""The numbers of the TIFF tags that are read or rewritten here."""
+
+SUBFILE_TYPE = 254
+WIDTH = 256
+LENGTH = 257
+BITS = 258
+COMPRESSION = 259
+PHOTOMETRIC = 262
+FILL_ORDER = 266
+DESCRIPTION = 270
+STRIP_OFFSETS = 273
+SAMPLES = 277
+ROWS_PER_STRIP = 278
+STRIP_SIZES = 279
+X_RESOLUTION = 282
+Y_RESOLUTION = 283
+PLANAR = 284
+RESOLUTION_UNIT = 296
+PREDICTOR = 317
+COLOUR_TABLE = 320
+TILE_WIDTH = 322
+TILE_LENGTH = 323
+TILE_OFFSETS = 324
+TILE_SIZES = 325
+EXTRA_SAMPLES = 338
+SAMPLE_FORMAT = 339
+XMP = 700
+IPTC = 33723
+ICC = 34675
+LAYERS = 37724
+"""Photoshop opens these in place of the image."""
+
+LAYOUT = {SUBFILE_TYPE, WIDTH, LENGTH, BITS, COMPRESSION, PHOTOMETRIC, SAMPLES, PLANAR}
+LAYOUT |= {ROWS_PER_STRIP, TILE_WIDTH, TILE_LENGTH, PREDICTOR, SAMPLE_FORMAT}
+"""Pages must agree in these to be decoded alike."""
+CODEC = {FILL_ORDER, 347, *range(512, 522), *range(529, 533), 50674}
+"""The order of bits, and the options of JPEG and LERC."""
+STORAGE = LAYOUT | CODEC | {STRIP_OFFSETS, STRIP_SIZES, TILE_OFFSETS, TILE_SIZES}
+STORAGE |= {COLOUR_TABLE, EXTRA_SAMPLES, 280, 281, 288, 289, 330, 340, 341}
+"""All that says how and where pixels are stored, with their extremes and their pyramid."""
+RESOLUTION = {X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT}
+IN_EXIF = {269, DESCRIPTION, 271, 272, 274, 305, 306, 315, 316, 18246, 33432, 34665, 34853}
+IN_EXIF |= set(range(40091, 40096))
+"""Titles, credits, dates, orientation, and the directories of the camera and of GPS."""
+UNMOVABLE = {33471, 33560, 33628, 33629, 33630, 33631, 34361, 34362, 34412, 43314}
+"""Blocks of Olympus, MetaMorph, Zeiss and NIH Image, which hold offsets or the pixels' type."""
