@@ -1,61 +1,12 @@
-"""Scores, noise estimates, receptive fields and costs."""
+"""Receptive fields and costs."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import Identity, lively, opened, save
-from scipy.ndimage import uniform_filter
-from skimage.metrics import structural_similarity
+from helpers import lively
 
 import ubsn
-from ubsn import metrics
-from ubsn.analysis import efficiency, noise, plots, receptive
-
-
-def test_psnr_is_averaged_over_images_not_pooled(tmp_path):
-    for error in (1, 10):
-        save(tmp_path / "clean" / f"{error}.png", np.full((8, 8, 3), 100, np.uint8))
-        save(tmp_path / "noisy" / f"{error}.png", np.full((8, 8, 3), 100 + error, np.uint8))
-    assert ubsn.evaluate(tmp_path, Identity()).psnr == pytest.approx(38.13, abs=0.005)
-
-
-@pytest.mark.parametrize("metric", [metrics.psnr, metrics.ssim])
-def test_scores_ignore_the_type(metric, photo):
-    expected = metric(*photo)
-    assert metric(*(x / 255 for x in photo)) == pytest.approx(expected)
-    assert metric(*(x * np.uint16(257) for x in photo)) == pytest.approx(expected)
-
-
-def test_reported_scores_are_those_of_saved_files(pairs, tmp_path, run):
-    run("denoise", pairs / "noisy", "-o", tmp_path)
-    files = [(opened(path), opened(pairs / "clean" / path.name)) for path in tmp_path.iterdir()]
-    scores = ubsn.evaluate(pairs)
-    assert scores == ubsn.evaluate(pairs) and scores.count == 4
-    assert scores.psnr == pytest.approx(np.mean([metrics.psnr(*pair) for pair in files]))
-    assert scores.ssim == pytest.approx(
-        np.mean([structural_similarity(*pair, channel_axis=2) for pair in files])
-    )
-
-
-@pytest.mark.parametrize(("box", "stride"), [((1, 1), 1), ((3, 3), 3), ((1, 3), 3), ((2, 1), 2)])
-def test_noise_is_measured_through_a_scene(box, stride, photo, rng):
-    added = uniform_filter(rng.normal(size=photo[1].shape), (*box, 1))
-    found = noise.estimate([photo[1] / 255 + 0.08 * added / added.std()])
-    assert found.level == pytest.approx(0.08, rel=0.1) and found.stride == stride
-    assert (found.along_y[0], found.along_x[0]) == pytest.approx([1 - 1 / n for n in box], abs=0.07)
-
-
-def test_a_constant_image_has_no_noise():
-    found = noise.estimate([np.full((32, 32, 1), 7, np.uint8)])
-    assert (found.level, found.stride) == (0, 1)
-
-
-def test_the_simulated_camera_is_correlated_like_sidd(shared, photo):
-    real = noise.estimate(
-        opened(path) for path in sorted((shared / "sidd/train/noisy").iterdir())[::16]
-    )
-    assert noise.estimate([photo[0]]).along_x[:2] == pytest.approx(real.along_x[:2], abs=0.1)
-    assert real.stride == 3
+from ubsn.analysis import efficiency, plots, receptive
 
 
 def test_the_erf_of_a_convolution_is_its_kernel():

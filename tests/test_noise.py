@@ -1,9 +1,11 @@
 """Reading the noise of images and stacks that have no clean counterpart."""
 
+import json
+
 import numpy as np
 import pytest
 import tifffile
-from helpers import opened
+from helpers import opened, save
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -142,6 +144,37 @@ def test_mixed_images_are_grouped_by_their_noise(scene, rng):
     readings = {name: noise.estimate([scene + boxed(rng, box)]) for name, box in boxes.items()}
     found = [(names, pooled.shape) for names, pooled in noise.groups(readings)]
     assert found == [(["b", "c"], (1, 1)), (["a"], (5, 5))]
+
+
+@pytest.mark.parametrize(("box", "stride"), [((1, 1), 1), ((3, 3), 3), ((1, 3), 3), ((2, 1), 2)])
+def test_noise_is_measured_through_a_scene(box, stride, photo, rng):
+    added = ndimage.uniform_filter(rng.normal(size=photo[1].shape), (*box, 1))
+    found = noise.estimate([photo[1] / 255 + 0.08 * added / added.std()])
+    assert found.level == pytest.approx(0.08, rel=0.1) and found.stride == stride
+    assert (found.along_y[0], found.along_x[0]) == pytest.approx([1 - 1 / n for n in box], abs=0.07)
+
+
+def test_the_simulated_camera_is_correlated_like_sidd(shared, photo):
+    real = noise.estimate(
+        opened(path) for path in sorted((shared / "sidd/train/noisy").iterdir())[::16]
+    )
+    assert noise.estimate([photo[0]]).along_x[:2] == pytest.approx(real.along_x[:2], abs=0.1)
+    assert real.stride == 3
+
+
+def test_the_command_reports_each_kind_and_a_stacks_neighbours(tmp_path, scene, rng, run):
+    for name, box in {"a": (3, 3), "b": (3, 3), "c": (1, 1)}.items():
+        image = 10 * (scene + boxed(rng, box)) + 50
+        save(tmp_path / f"{name}.png", image[..., 0].round().astype(np.uint8))
+    frames = movie(rng)[..., 0].astype(np.uint16)
+    tifffile.imwrite(tmp_path / "d.tif", frames, imagej=True, metadata={"axes": "TYX"})
+    found = json.loads(run("noise", tmp_path, "--json")[1])
+    kinds = [(group["kind"], group["neighbours"]) for group in found["groups"]]
+    assert kinds == [("correlated noise", None), ("white noise", None), ("white noise", 3)]
+    assert (found["stride"], found["blind_spot"], found["shape"]) == (3, 7, [5, 5])
+    assert found["level"] == pytest.approx(10 / 255, rel=0.15)
+    text = run("noise", tmp_path)[1]
+    assert "a.png, b.png:" in text and "3 on each side" in text
 
 
 def test_real_microscopes_are_read_from_one_image(shared):

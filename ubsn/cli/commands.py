@@ -75,27 +75,20 @@ def evaluate(options: Namespace) -> None:
         count = evaluation.submit(options.data, loading.model(options), path, options.seed)
         _show(options, {"count": count, "submission": str(path)}, f"wrote {count} blocks to {path}")
     else:
-        scores = evaluation.evaluate(
+        found = evaluation.evaluate(
             options.data, loading.model(options), options.seed, options.split
         )
-        _show(options, asdict(scores), scores)
+        _show(options, asdict(found), found)
 
 
 def noise(options: Namespace) -> None:
-    from ubsn.analysis.noise import estimate, spread
+    from ubsn.analysis.noise.survey import survey
 
-    items = spread([item for path in options.inputs for item in sources.items(path, "train")])
-    found = estimate(plane for item in items for plane in spread(item.noisy()))
-    scale = pixels.full_scale(items[0].noisy()[0].dtype)
-    value = asdict(found) | {"stride": found.stride, "blind_spot": found.blind_spot}
-    value |= {"correlation_x": found.along_x[0], "correlation_y": found.along_y[0]}
-    lines = [
-        f"level in flat areas: {found.level * scale:.4g} (standard deviation, in the files' units)",
-        "correlation along the width: " + " ".join(f"{c:5.2f}" for c in found.along_x),
-        "correlation along the height:" + " ".join(f"{c:5.2f}" for c in found.along_y),
-        f"recommended: stride {found.stride}, or a blind spot of side {found.blind_spot}",
-    ]
-    _show(options, value, "\n".join(lines))
+    groups = survey([item for path in options.inputs for item in sources.items(path, "train")])
+    # An average of unlike kinds would describe none, so the largest group stands for all.
+    largest = max(groups, key=lambda group: group.noise.known)
+    value = largest.facts() | {"groups": [group.facts() for group in groups]}
+    _show(options, value, "\n\n".join(map(str, groups)))
 
 
 def certify(options: Namespace) -> int:

@@ -2,6 +2,7 @@
 
 `flats` finds the patches with least scene in them, `grain` reads the noise's size and correlation
 there, `stripes` finds offsets of whole rows, and `stacks` compares neighbouring planes.
+`reading` joins these for one image, and `survey` for many files.
 """
 
 from ubsn.analysis.noise.reading import Noise, estimate, groups, pool, spread

@@ -1,11 +1,14 @@
 """The patches of one channel in which there is least to see but noise."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 SIDE = 24
 SMALLEST = 12
 """An image that is narrower than this gives no reading."""
 PATCHES, FEWEST = 600, 30
+BLOCK = 4
 
 
 def patches(channel: np.ndarray, most: int = PATCHES) -> np.ndarray:
@@ -46,12 +49,21 @@ def flattest(squares: np.ndarray) -> np.ndarray:
     return order[: max(fewest, len(order) // 4)]
 
 
+def quietest(flat: np.ndarray) -> int:
+    """How many of these patches, flattest first, are nearly as flat as the first few."""
+    variance = flat.var((1, 2))
+    return max(FEWEST, int(np.sum(variance < 2 * variance[len(flat) // 16])))
+
+
+def blocks(squares: np.ndarray, reduce: Callable[..., np.ndarray] = np.mean) -> np.ndarray:
+    """Reduce each block of 4x4 pixels of `(..., side, side)` to one value."""
+    cells = squares.shape[-1] // BLOCK
+    whole = squares[..., : cells * BLOCK, : cells * BLOCK]
+    return reduce(whole.reshape(*squares.shape[:-2], cells, BLOCK, cells, BLOCK), axis=(-3, -1))
+
+
 def _lost(squares: np.ndarray) -> np.ndarray:
     """The share of each patch that is constant, or at the image's darkest or brightest value."""
-    count, side = squares.shape[:2]
-    cells = side // 4
-    blocks = squares[:, : 4 * cells, : 4 * cells].reshape(count, cells, 4, cells, 4)
-    blocks = blocks.swapaxes(2, 3).reshape(count, cells**2, 16)  # (patches, blocks, pixels)
-    constant = (blocks == blocks[..., :1]).all(2).mean(1)
+    constant = (blocks(squares, np.ptp) == 0).mean((1, 2))
     clipped = ((squares == squares.min()) | (squares == squares.max())).mean((1, 2))
     return np.maximum(constant, clipped / 4)

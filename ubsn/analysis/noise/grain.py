@@ -9,9 +9,8 @@ Noise that is smooth over much of a patch reads low: by a fifth for streaks of 1
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dctn
 
-from ubsn.analysis.noise.flats import FEWEST
+from ubsn.analysis.noise import flats
 
 LAGS = 5
 """Correlations are given up to this distance."""
@@ -49,17 +48,15 @@ def read(flat: np.ndarray, pixels: int) -> Grain | None:
     if found and not any(correlated(found.along_y[0], found.along_x[0], pixels)):
         return found
     # What seemed correlated may be a busy scene, in which fewer patches are flat.
-    variance = flat.var((1, 2))
-    count = max(FEWEST, int(np.sum(variance < 2 * variance[len(flat) // 16])))
+    count = flats.quietest(flat)
     return _read(flat[:count], pixels) if count < len(flat) else found
 
 
 def _read(flat: np.ndarray, pixels: int) -> Grain | None:
-    power = np.square(dctn(flat, axes=(1, 2), norm="ortho")).mean(0)
-    power = power[1:, 1:]  # Stripes and straight edges lie in the first row and column.
+    power = _spectrum(flat)
     half = len(power) // 2
     floor = power[half:, half:].mean()
-    if floor <= 1e-12 * flat.var((1, 2)).mean():
+    if floor <= 1e-12 * flat.var((1, 2)).mean() + 1e-28 * np.square(flat).mean():
         return None
     if _only_rounding(flat, floor, power.mean()):
         return _from_variogram(flat)
@@ -79,6 +76,17 @@ def _read(flat: np.ndarray, pixels: int) -> Grain | None:
     # If the noise is separable, each axis's variance was lowered by the other axis's spectrum.
     separable = Grain(variance_y * variance_x / floor, along_y, along_x)
     return _from_variogram(flat) or separable
+
+
+def _spectrum(flat: np.ndarray) -> np.ndarray:
+    """The mean power of the DCT, in which white noise has its variance everywhere.
+
+    The constant terms are left out, since stripes and straight edges lie in them.
+    """
+    side = flat.shape[1]
+    phases = np.pi / side * np.outer(np.arange(1, side), np.arange(side) + 0.5)
+    basis = np.cos(phases) * (2 / side) ** 0.5
+    return np.square(basis @ flat @ basis.T).mean(0)
 
 
 def _only_rounding(flat: np.ndarray, floor: float, total: float) -> bool:

@@ -14,7 +14,6 @@ MOST = 3
 RUN, PLACES = 7, 3
 """So many consecutive planes are read, at so many places."""
 PATCHES = 150
-BLOCK = 4
 
 
 def neighbours(planes: Sequence[np.ndarray]) -> int:
@@ -68,7 +67,7 @@ def _shares_noise(run: np.ndarray) -> bool:
 
 def _interleaved(run: np.ndarray) -> bool:
     """Whether planes further apart are more alike than adjacent ones."""
-    coarse = _blocks(run)
+    coarse = flats.blocks(run)
     distances = [
         np.median(np.square(coarse[lag:] - coarse[:-lag]).mean((1, 2, 3)))
         for lag in range(1, max(3, len(run) - 1))
@@ -79,13 +78,13 @@ def _interleaved(run: np.ndarray) -> bool:
 
 def _alike(run: np.ndarray) -> int:
     """The distance up to which planes share most of their coarse structure."""
-    coarse = _blocks(run)
+    coarse = flats.blocks(run)
     # Stripes and uneven lighting are alike in unrelated pages too.
     coarse -= coarse.mean(2, keepdims=True)
     coarse -= coarse.mean(3, keepdims=True)
     kept = (1 - 1 / coarse.shape[2]) ** 2
     white = np.square(np.diff(np.diff(run, axis=2), axis=3)).mean() / 4
-    noise = kept * white / BLOCK**2
+    noise = kept * white / flats.BLOCK**2
     scene = 1 - noise / max(np.square(coarse).mean(), noise, np.finfo(float).tiny)
     correlation = _correlations(coarse)
     for lag in range(1, min(MOST, len(run) - 1) + 1):
@@ -94,13 +93,6 @@ def _alike(run: np.ndarray) -> int:
         if np.median(pairs) < max(0.3 * scene, chance):
             return lag - 1
     return lag
-
-
-def _blocks(run: np.ndarray) -> np.ndarray:
-    """The means of blocks of 4x4 pixels."""
-    cells = run.shape[2] // BLOCK
-    whole = run[..., : cells * BLOCK, : cells * BLOCK]
-    return whole.reshape(*run.shape[:2], cells, BLOCK, cells, BLOCK).mean((3, 5))
 
 
 def _correlations(run: np.ndarray) -> np.ndarray:
