@@ -49,7 +49,7 @@ class Noise:
         Each is odd, or 0 for the whole way: (1, 3) hides the neighbours to the left and right, and
         (1, 0) the whole row.
         """
-        short = 1 - self.rows - self.columns
+        short = max(1 - self.rows - self.columns, 1e-6)  # the share that is not stripes
         along_y = (np.array(self.along_y) - self.columns) / short
         along_x = (np.array(self.along_x) - self.rows) / short
         tall, wide = grain.correlated(along_y[0], along_x[0], self.pixels)
@@ -103,7 +103,7 @@ class Noise:
                 lines.append(f"offsets of whole {name} make up {share:.0%} of the variance")
         height, width = (side or "all" for side in self.shape)
         lines.append(f"recommended blind spot: {height} x {width} pixels (height x width)")
-        if 0 not in self.shape:
+        if self.stride > 1 and 0 not in self.shape:
             lines[-1] += f", or PD with stride {self.stride}"
         return "\n".join(lines)
 
