@@ -109,6 +109,17 @@ def test_a_block_that_a_private_tag_points_to_survives(compression, movie, path)
         assert (file.asarray() == movie[0]).all()
 
 
+def test_tags_about_the_old_values_become_true_of_the_new(movie, path):
+    plane = movie[0].clip(10, 4000)
+    items = '<Item name="UNIT">m</Item><Item name="STATISTICS_MEAN" sample="0">2000</Item>'
+    stated = {280: 8, 281: 4095, 340: 10, 341: 4000}  # two bounds, and the two extremes
+    extra = [(code, "H", 1, value, True) for code, value in stated.items()]
+    tifffile.imwrite(path, plane, extratags=[*extra, (42112, "s", 0, items, True)])
+    found = dict(tags_of(rewritten(path)[0])[0])
+    assert [found[code] for code in stated] == ["6", "4095", "6", "2001"]
+    assert "UNIT" in found[42112] and "STATISTICS" not in found[42112]
+
+
 def write_ome(path, planes, order, files):
     """`order` has the channel and the slice of each page, and `files` the file that it is in."""
     data = "".join(

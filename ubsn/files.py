@@ -70,7 +70,8 @@ def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
     for path in paths:
         with suppress(OSError):
             status = path.stat()
-            found.add((status.st_dev, status.st_ino))
+            number = status.st_ino or hash(path.resolve())  # Some network drives number no file.
+            found.add((status.st_dev, number))
     return found
 
 

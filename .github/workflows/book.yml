@@ -36,6 +36,7 @@ jobs:
       - name: Download SIDD's validation blocks, for at most 15 minutes
         run: |
           if timeout 15m .venv/bin/ubsn download validation -o "$RUNNER_TEMP/sidd"; then
+            mkdir -p data
             cp "$RUNNER_TEMP"/sidd/*.mat data/
           else
             echo "::warning::SIDD has not arrived, so the book uses the simulated camera"

@@ -1,7 +1,9 @@
 """A copy of a TIFF with new pixels. Nothing else in it moves, so every offset stays true."""
 
+import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,10 @@ from ubsn.formats.tiff import ome, tags
 from ubsn.formats.tiff.pages import Pages
 from ubsn.formats.tiff.series import Series, new_pages
 
+NUMBERS = {1: "u1", 3: "u2", 4: "u4", 6: "i1", 8: "i2", 9: "i4", 11: "f4", 12: "f8"}
+"""NumPy's name for each of TIFF's plain types."""
+STATISTIC = re.compile(rb'\s*<Item name="STATISTICS_[^<]*</Item>')
+
 
 def write(source: Path, images: list[Series], results: Results, target: Path) -> list[str]:
     """Returns the names of what could not stay."""
@@ -23,6 +29,8 @@ def write(source: Path, images: list[Series], results: Results, target: Path) ->
     with target.open("rb+") as stream:
         file = Directories(stream)
         for image, index, plane in new_pages(images, results):
+            if image.pages.states_extremes and image.pages.directories[index]:
+                _mend_extremes(file, image.pages, index, plane)
             _replace(file, image.pages, index, plane, shared)
             for level in image.levels:
                 _replace(file, level, index, _shrunk(plane, level), shared)
@@ -96,14 +104,37 @@ def _place(file: Directories, segments: list[Any], old: list[tuple[int, int]]) -
             yield file.append(segment)
 
 
+def _mend_extremes(file: Directories, pages: Pages, index: int, plane: np.ndarray) -> None:
+    """A tag that held an extreme of the old pixels gets the new one, and a bound stays a bound."""
+    with pages.path.open("rb") as stream:
+        old = pages.read(stream, index)
+    directory = int(pages.directories[index])
+    entries = file.read(directory)
+    for number, entry in enumerate(entries):
+        if entry.code not in tags.LOWEST | tags.HIGHEST or entry.type not in NUMBERS:
+            continue
+        stated = np.frombuffer(entry.value, file.order + NUMBERS[entry.type])
+        pick = np.minimum if entry.code in tags.LOWEST else np.maximum
+        axes = (0, 1) if entry.count == plane.shape[2] else None
+        before, after = pick.reduce(old, axes), pick.reduce(plane, axes)
+        values = np.where(stated == before, after, pick(stated, after))
+        if np.can_cast(plane.dtype, stated.dtype):
+            mended = replace(entry, value=values.astype(stated.dtype).tobytes(), offset=0)
+            entries[number] = mended
+    file.overwrite(directory, entries)
+
+
 def _mend_first_page(file: Directories) -> list[str]:
-    """Mend the OME-XML and remove Photoshop's layers. Both would lead to the old pixels."""
+    """OME-XML and Photoshop's layers would lead to the old pixels, and statistics tell of them."""
     first = next(file.chain())
     old = file.read(first)
     new = []
     for entry in old:
         if entry.code == tags.DESCRIPTION and ome.describes(entry.value):
             new.append(file.revised(entry, text(entry.code, ome.mended(entry.value))))
+        elif entry.code == tags.GDAL and STATISTIC.search(entry.value):
+            items = STATISTIC.sub(b"", entry.value).rstrip(b"\0")
+            new.append(file.revised(entry, text(entry.code, items)))
         elif entry.code != tags.LAYERS:
             new.append(entry)
     if new != old:

@@ -19,11 +19,14 @@ def check(xml: bytes, pages: int) -> None:
         root = ElementTree.fromstring(xml.rstrip(b"\0").decode(errors="replace"))
     except ElementTree.ParseError:
         return  # Readers then take the file for a plain TIFF.
-    files = {(element.text or "").strip() for element in root.iterfind(".//{*}TiffData/{*}UUID")}
-    own = {root.get("UUID")} if "UUID" in root.attrib else files
-    require(len(files) <= 1 and files <= own, SEVERAL_FILES)
+    own = root.get("UUID")
+    runs = root.findall(".//{*}TiffData")
+    files = {run.findtext("{*}UUID", own) for run in runs}  # Planes that name no file are here.
+    names = {element.get("FileName") for element in root.iterfind(".//{*}TiffData/{*}UUID")}
+    alone = len(files) <= 1 and len(names - {None}) <= 1
+    require(alone and (own is None or files <= {own}), SEVERAL_FILES)
     require(root.find("{*}BinaryOnly") is None, SEVERAL_FILES)
-    counts = [int(data.get("PlaneCount", 1)) for data in root.iterfind(".//{*}TiffData")]
+    counts = [int(data.get("PlaneCount", 1)) for data in runs]
     for image in root.iterfind(".//{*}Pixels[{*}TiffData]"):
         counts.append(int(image.get("SizeZ", 1)) * int(image.get("SizeT", 1)))
         counts.append(int(image.get("SizeC", 1)) // 16)

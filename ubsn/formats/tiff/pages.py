@@ -10,6 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from ubsn.errors import require
 from ubsn.formats.ifd import CUT_SHORT
+from ubsn.formats.tiff import tags
 
 JPEG = COMPRESSION.JPEG, COMPRESSION.OJPEG
 KEPT_COMPRESSIONS = {
@@ -46,6 +47,7 @@ class Pages:
         self.predictor = page.predictor
         self.photometric = page.photometric
         self.stored_plainly = page.compression == page.predictor == page.fillorder == 1
+        self.states_extremes = any(code in page.tags for code in tags.LOWEST | tags.HIGHEST)
         self._missing = page.nodata
         if frames:
             self.offsets = np.array([frame.dataoffsets for frame in frames])

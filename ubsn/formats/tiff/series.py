@@ -74,16 +74,19 @@ def survey(path: Path) -> tuple[list[Series], bool]:
         chain = list(directories.chain())
         require(chain, "the file holds no image")
         layouts = {_layout(directories, offset) for offset in chain}
+        appended = len(chain) > 1 and all(_stands_alone(directories, offset) for offset in chain)
         descriptions = [entry.value for entry in directories.read(chain[0], {tags.DESCRIPTION})]
     # These two dialects would lead tifffile on to other files.
     options: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
     if len(layouts) > 1:
         options["is_uniform"] = False
+    if appended:
+        options["is_shaped"] = False
     if xml := next(filter(ome.describes, descriptions), None):
         ome.check(xml, len(chain))
         options["omexml"] = ome.without_file_names(xml).rstrip(b"\0").decode(errors="replace")
     with tifffile.TiffFile(path, **options) as file:
-        found = _joined([level for series in file.series for level in series.levels])
+        found = [level for series in file.series for level in series.levels]
         promised = (file.imagej_metadata or {}).get("images", 0) * file.pages.first.size
         require(file.is_ome or sum(series.size for series in found) >= promised, MISSING)
         listed = {offset for series in found for offset in _directories(series, chain)}
@@ -96,22 +99,10 @@ def _layout(directories: Directories, offset: int) -> tuple[bytes, ...]:
     return tuple(entry.value for entry in directories.read(offset, tags.LAYOUT))
 
 
-def _joined(found: list[Any]) -> list[Any]:
-    """Frames that were appended one by one, each as an image of its own, are one series."""
-    groups: dict[object, list[Any]] = {}
-    for series in found:
-        page = series.keyframe
-        alone = series.kind == "shaped" and series.size == page.size and not series.name
-        groups.setdefault((page.hash, page.is_reduced) if alone else id(series), []).append(series)
-    return [
-        group[0] if len(group) == 1 else _flat([series.keyframe for series in group])
-        for group in groups.values()
-    ]
-
-
-def _flat(pages: list[Any]) -> Any:
-    first = pages[0]
-    return tifffile.TiffPageSeries(pages, (len(pages), *first.shape), axes="I" + first.axes)
+def _stands_alone(directories: Directories, offset: int) -> bool:
+    """Whether tifffile wrote the page as a whole array, as it does frames that are appended."""
+    text = b"".join(entry.value for entry in directories.read(offset, {tags.DESCRIPTION}))
+    return text.startswith(b'{"shape"') and b'"truncated"' not in text
 
 
 def _sorted_out(path: Path, found: list[Any], chain: list[int]) -> tuple[list[Series], bool]:
@@ -244,7 +235,7 @@ def _alpha(series: Any) -> int:
     page = series.keyframe
     kinds = page.extrasamples
     # tifffile labels any deep array (4, H, W) as RGBA, but those are frames or stains.
-    guessed = series.kind == "shaped" and page.planarconfig == 2 and page.bitspersample > 8
+    guessed = page.is_shaped and page.planarconfig == 2 and page.bitspersample > 8
     if guessed or "S" not in series.axes:
         return 0
     if page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4:
