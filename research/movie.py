@@ -11,12 +11,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import tifffile
+from torch import nn
 
 from research.processes import process
 from research.study import Rows, Study
+from ubsn.networks.blindspot import BlindConv
 
-SMALL_MODEL = {"width": 4, "depth": 1, "blind_spot": 1, "neighbours": 0, "batch": 4}
 STEPS = 20
+
+
+def network() -> nn.Module:
+    """One layer that sees the eight neighbours of a pixel."""
+    return BlindConv(channels=1, dilation=1)
 
 
 def frames(count: int, side: int) -> Iterator[np.ndarray]:
@@ -34,16 +40,16 @@ def measure(folder: Path, size: float, side: int) -> Rows:
     count = int(size) // (2 * side**2)
     shape = count, side, side
     tifffile.imwrite(source, frames(count, side), shape=shape, dtype="u2", bigtiff=True)
-    settings = [f"--set={name}={value}" for name, value in SMALL_MODEL.items()]
+    small = ["--network", "research.movie:network"]
     commands = {
         "noise": [],
-        "train": ["-o", run, "--steps", STEPS, *settings],
-        "denoise": ["-o", folder / "denoised.tif", "--model", run],
+        "train": ["-o", run, "--steps", STEPS, *small],
+        "denoise": ["-o", folder / "denoised.tif", "--model", run, *small],
     }
     stored = source.stat().st_size
     for command, arguments in commands.items():
         task = f"ubsn {command}, a movie of {stored / 1e9:.2g} GB"
-        task += "" if command == "noise" else ", a very small network"
+        task += "" if command == "noise" else ", a network of one layer"
         measured = process("-m", "ubsn", command, source, *arguments)
         yield {"task": task, "command": command, "bytes": stored, "planes": count} | measured
 
