@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from helpers import save
 from scipy.io import savemat
 
@@ -64,3 +65,15 @@ def test_pairs_match_by_name_and_a_missing_one_is_named(photo, tmp_path):
     save(tmp_path / "Noisy" / "b.png", photo[0])
     with pytest.raises(ubsn.InputError, match=r"b\.png: no clean image"):
         list(sources.pairs(sources.items(tmp_path)))
+
+
+def test_planes_are_not_paired_across_different_axes(tmp_path):
+    stack = np.arange(6, dtype=np.uint8).reshape(3, 2, 1, 1) * np.ones((8, 8), np.uint8)
+    for name in ("noisy", "clean"):
+        (tmp_path / name).mkdir()
+        tifffile.imwrite(tmp_path / name / "a.tif", stack, imagej=True, metadata={"axes": "TCYX"})
+    found = list(sources.pairs(sources.items(tmp_path)))
+    assert len(found) == 6 and all(np.array_equal(*pair) for pair in found)
+    tifffile.imwrite(tmp_path / "clean" / "a.tif", stack.reshape(6, 8, 8))
+    with pytest.raises(ubsn.InputError, match="other axes"):
+        next(sources.pairs(sources.items(tmp_path)))

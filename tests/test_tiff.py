@@ -120,6 +120,28 @@ def test_tags_about_the_old_values_become_true_of_the_new(movie, path):
     assert "UNIT" in found[42112] and "STATISTICS" not in found[42112]
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_tiles_that_share_their_bytes_or_are_left_out(compression, movie, path):
+    tifffile.imwrite(path, movie[0, :32, :32], tile=(16, 16), compression=compression)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for tag in (file.pages.first.tags[code] for code in (324, 325)):
+            tag.overwrite((tag.value[0], tag.value[0], 0, tag.value[3]))
+    target, _ = rewritten(path, change=lambda plane: movie[1, :32, :32, None])
+    assert np.array_equal(tifffile.imread(target), movie[1, :32, :32])
+
+
+@pytest.mark.parametrize("as_float", [False, True])
+def test_scanimages_interleaved_channels_stay_apart(as_float, movie, path):
+    header = b"SI.hChannels.channelSave = [1;2]\nSI.hStackManager.framesPerSlice = 100\n\0"
+    with tifffile.TiffWriter(path, bigtiff=True, byteorder="<") as file:
+        file.filehandle.write(struct.pack("<4I", 117637889, 4, len(header), 0) + header)
+        for frame in movie[:5]:  # The recording was stopped early, between two channels.
+            file.write(frame, software="SI.LINE_FORMAT_VERSION = 1", metadata=None)
+    first, second = formats.stacks(rewritten(path, as_float=as_float)[0])
+    assert np.array_equal(list(first), changed(movie[0:5:2, ..., None]))
+    assert np.array_equal(list(second), changed(movie[1:5:2, ..., None]))
+
+
 def write_ome(path, planes, order, files):
     """`order` has the channel and the slice of each page, and `files` the file that it is in."""
     data = "".join(

@@ -39,7 +39,7 @@ def _draft(path: Path) -> Iterator[Path]:
 
 
 def _draft_prefix(path: Path) -> str:
-    return f"._draft.{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
+    return f".draft.{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
 
 
 def remove_drafts(paths: Iterable[Path]) -> None:
@@ -48,7 +48,7 @@ def remove_drafts(paths: Iterable[Path]) -> None:
     for path in paths:
         prefixes[path.parent].add(_draft_prefix(path))
     for folder, wanted in prefixes.items():
-        for draft in folder.glob("._draft.*"):
+        for draft in folder.glob(".draft.*"):
             if draft.name.partition("-")[0] in wanted:
                 with suppress(OSError):
                     draft.unlink()

@@ -81,6 +81,9 @@ def pairs(found: list[Item]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             raise InputError(f"{item.name}: no clean image; put one of that name in clean/")
         noisy, clean = item.stacks(), item.clean()
         require(_shapes(noisy) == _shapes(clean), f"{item.name}: the clean image has another shape")
+        lengths = [list(map(len, stacks)) for stacks in (noisy, clean)]
+        same_order = lengths[0] == lengths[1] or any(max(each) == 1 for each in lengths)
+        require(same_order, f"{item.name}: the clean image has other axes")
         yield from zip(chain(*noisy), chain(*clean), strict=True)
 
 

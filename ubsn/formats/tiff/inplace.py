@@ -25,9 +25,9 @@ STATISTIC = re.compile(rb'\s*<Item name="STATISTICS_[^<]*</Item>')
 def write(source: Path, images: list[Series], results: Results, target: Path) -> list[str]:
     """Returns the names of what could not stay."""
     shutil.copyfile(source, target)
-    shared = _shared([pages for image in images for pages in (image.pages, *image.levels)])
     with target.open("rb+") as stream:
         file = Directories(stream)
+        shared = _shared(file, images)
         for image, index, plane in new_pages(images, results):
             if image.pages.states_extremes and image.pages.directories[index]:
                 _mend_extremes(file, image.pages, index, plane)
@@ -37,11 +37,17 @@ def write(source: Path, images: list[Series], results: Results, target: Path) ->
         return _mend_first_page(file)
 
 
-def _shared(every: list[Pages]) -> set[int]:
-    """The offsets whose room belongs to no one segment: 0, and those that several use."""
+def _shared(file: Directories, images: list[Series]) -> set[int]:
+    """The offsets of segments whose room is not theirs alone, and so must be left as it is.
+
+    Writers point several tiles at one blank, leave tiles out, and overstate sizes.
+    """
+    every = [pages for image in images for pages in (image.pages, *image.levels)]
     offsets = np.concatenate([pages.offsets.ravel() for pages in every])
-    values, counts = np.unique(offsets, return_counts=True)
-    return {0, *values[counts > 1].tolist()}
+    ends = offsets + np.concatenate([pages.sizes.ravel() for pages in every])
+    starts = np.sort(np.concatenate([offsets, list(file.chain())]))
+    within = np.searchsorted(starts, ends) - np.searchsorted(starts, offsets)
+    return {0, *offsets[within > 1].tolist()}
 
 
 def _shrunk(plane: np.ndarray, level: Pages) -> np.ndarray:
