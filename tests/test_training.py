@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 import signal
@@ -17,7 +18,8 @@ from ubsn import checkpoint
 from ubsn.data import samples
 from ubsn.metrics import psnr
 from ubsn.networks.base import Inference
-from ubsn.training import pool, task
+from ubsn.training import blind, pool, task
+from ubsn.training.optimisers import Muon
 
 
 def interrupt_at(step):
@@ -29,6 +31,10 @@ def interrupt_at(step):
         return {}
 
     return observe
+
+
+def logged(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def state(folder):
@@ -52,14 +58,14 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(job, pairs, tmp_path, monkeyp
         monkeypatch.setattr(pool, "MEMORY", 40_000)
 
     def go(name, observe=None):
-        options = {"steps": 8, "observe": observe, **TINY}
+        options = {"steps": 40, "observe": observe, **TINY, "batch": 1, "crop": 16}
         if job == "distill":
             return ubsn.distill(pairs, "default", tmp_path / name, **options)
         return ubsn.train(pairs, tmp_path / name, job.replace("rotating", "default"), **options)
 
     with pytest.raises(KeyboardInterrupt):
-        go("broken", interrupt_at(3))
-    assert state(tmp_path / "broken")["step"] == 3
+        go("broken", interrupt_at(15))
+    assert state(tmp_path / "broken")["step"] == 29  # past the start of weight averaging
     (tmp_path / "broken" / "zzz.safetensors").write_text("stray")
     assert same_weights(go("broken"), go("whole"))
     ours, theirs = (checkpoint.read(tmp_path / n / checkpoint.NAME)[0] for n in ("broken", "whole"))
@@ -67,14 +73,89 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(job, pairs, tmp_path, monkeyp
 
 
 def test_a_finished_run_says_so_and_can_be_lengthened(pairs, tmp_path, run):
-    command = "train", pairs, "-o", tmp_path / "a", "--steps"
+    command = "train", pairs, "-o", tmp_path / "a", "--set", "width=4", "--steps"
     run(*command, 2)
+    short = ubsn.load(tmp_path / "a")
     status, _, messages = run(*command, 2)
-    assert status == 0 and "finished" in messages
-    run(*command, 4)
-    assert same_weights(ubsn.load(tmp_path / "a"), ubsn.train(pairs, tmp_path / "b", steps=4))
-    log = (tmp_path / "a" / "metrics.jsonl").read_text().splitlines()
-    assert [json.loads(line)["step"] for line in log] == [1, 2, 3, 4]
+    assert status == 0 and "finished" in messages and same_weights(short, ubsn.load(tmp_path / "a"))
+    assert "resuming from step 2" in run(*command, 4)[2]
+    assert [row["step"] for row in logged(tmp_path / "a")] == [1, 2, 3, 4]
+    assert not same_weights(short, ubsn.load(tmp_path / "a"))
+
+
+def test_the_log_has_the_learning_rate_of_either_schedule(pairs, tmp_path):
+    small = {"steps": 60, "width": 2, "crop": 16, "batch": 1}
+    ubsn.train(pairs, tmp_path / "paper", "paper", depth=1, extra=(), **small)
+    for row in logged(tmp_path / "paper"):  # Two steps stand for one of the 30 epochs.
+        assert row["rate"] == pytest.approx(1e-4 / 10 ** ((row["step"] - 1) // 16))
+    ubsn.train(pairs, tmp_path / "ours", **small)
+    rates = {row["step"]: row["rate"] / 0.005 for row in logged(tmp_path / "ours")}
+    assert [rates[3], rates[45], rates[60]] == pytest.approx([3 / 30, 16 / 60, 1 / 60])
+
+
+def test_muon_moves_every_direction_of_a_kernel_alike():
+    kernel = torch.zeros(24, 24, 3, 3, requires_grad=True)
+    kernel.grad = torch.randn_like(kernel) * torch.logspace(0, -1.3, 24)[:, None, None, None]
+    Muon([kernel], 0.1, torch.float32).step()
+    sizes = torch.linalg.svdvals(kernel.detach().flatten(1)) / 0.1
+    assert sizes.min() > 0.6 and sizes.max() < 1.3 and (kernel * kernel.grad).sum() < 0
+
+
+def test_the_result_is_an_average_of_recent_weights(pairs, tmp_path):
+    ubsn.train(pairs, tmp_path, steps=40, width=2, crop=16, batch=1)
+    stored = checkpoint.read(tmp_path / checkpoint.NAME)[0]
+    kept, mean, live = (stored[f"{k}.head.3.weight"] for k in ("model", "average", "live"))
+    assert torch.equal(kept, mean) and 0 < (mean - live).abs().max() < 1e-3
+
+
+def test_once_data_repeats_the_best_held_out_weights_are_kept(pairs, tmp_path, monkeypatch):
+    def spoil_from_step_30(prediction, target):
+        steps.append(torch.is_grad_enabled())
+        wrong = steps[-1] and sum(steps) > 30
+        return torch.nn.functional.mse_loss(prediction, target + 5 * wrong)
+
+    monkeypatch.setattr(blind, "FRESH_EPOCHS", 0)
+    steps, seen = [], []
+    model = ubsn.train(
+        pairs,
+        tmp_path,
+        steps=80,
+        rate=0.02,
+        loss=spoil_from_step_30,
+        observe=lambda model: seen.append(copy.deepcopy(model)),
+        **TINY,
+    )
+    held = [row["held_out"] for row in logged(tmp_path)]
+    assert held[-1] > 2 * min(held) and same_weights(model, seen[np.argmin(held)])
+
+
+@pytest.mark.parametrize("preset", ["pd", "paper"])
+def test_training_applies_randomized_pd(preset, tmp_path):
+    class Watcher(torch.nn.Conv2d):
+        multiple = 1
+
+        def forward(self, x):
+            seen.append(x[0, 0].detach())
+            return super().forward(x)
+
+    seen, columns = [], np.tile(np.arange(240, dtype=np.uint8), (240, 1))
+    plain = {"centre": False, "hold_out": False, "recolour": False, "crop": 60, "batch": 1}
+    data = save(tmp_path / "ramp.png", columns)
+    ubsn.train(data, tmp_path / "run", preset, module=Watcher(1, 1, 1), steps=20, **plain)
+    strides = set()
+    for x in seen:  # In a sub-image the ramp is f times as steep, and jitters by under a cell.
+        slopes = [(x[:6, 5] - x[:6, 0]).mean().abs() / 5, (x[5, :6] - x[0, :6]).mean().abs() / 5]
+        strides.add(round(max(slopes).item()))
+        assert len(x[:6, :6].unique()) > 6
+    assert strides == {3, 4, 5}
+
+
+def test_a_run_says_what_it_chose_then_each_report_and_whether_it_worked(pairs, tmp_path, run):
+    _, out, messages = run(
+        "train", pairs, "-o", tmp_path, "--steps", 3, "--set", "width=4", "--device", "cpu"
+    )
+    assert all(word in messages for word in ("blind spot of 5 x 5", "l1 loss", "cpu"))
+    assert messages.count("held_out") == 3 and "mean" in out
 
 
 def test_another_runs_folder_is_refused(pairs, tmp_path, photo):
@@ -156,6 +237,9 @@ def test_a_student_learns_its_teacher(pairs, tmp_path):
         "blind_spot=4",
         "network=one-pass",
         "module=1",
+        "width=100000",
+        "crop=100000",
+        "loss=own",
     ],
 )
 def test_bad_settings_are_errors(setting, pairs, tmp_path, run):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.getLogger("ubsn").setLevel("INFO" if os.environ.get("RANK", "0") == "0" else "ERROR")
     for decoder in ("tifffile", "imagecodecs"):  # They log what they then raise.
         logging.getLogger(decoder).setLevel("CRITICAL")
+    # Being told to end is Ctrl-C by another name, and leaves no draft behind.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from ubsn.cli import commands
 
@@ -34,3 +37,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = "; the same command resumes" if options.command in RESUMING else ""
         print(f"ubsn: stopped{advice}", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,12 +1,12 @@
 """What each command does and prints. Each imports its own job, so that none pays for the others."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
 from contextlib import redirect_stdout
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -51,19 +51,26 @@ def _changes(options: Namespace) -> dict[str, Any]:
 def train(options: Namespace) -> None:
     from ubsn.training import jobs
 
-    jobs.train(
-        options.data,
-        options.output,
-        options.preset,
-        module=loading.own_network(options.network),
-        **_changes(options),
+    module = loading.own_network(options.network)
+    model = jobs.train(
+        options.data, options.output, options.preset, module=module, **_changes(options)
     )
+    _report(options, model)
 
 
 def distill(options: Namespace) -> None:
     from ubsn.training import jobs
 
-    jobs.distill(options.data, loading.model(options), options.output, **_changes(options))
+    teacher = loading.model(options)
+    _report(options, jobs.distill(options.data, teacher, options.output, **_changes(options)))
+
+
+def _report(options: Namespace, model: torch.nn.Module) -> None:
+    """Say whether training worked. Of several processes, the first speaks."""
+    from ubsn import evaluation
+
+    if os.environ.get("RANK", "0") == "0":
+        print(evaluation.check(sources.items(options.data, "train"), model, options.seed))
 
 
 def evaluate(options: Namespace) -> None:
@@ -108,7 +115,7 @@ def erf(options: Namespace) -> None:
     model = loading.model(options)
     items = sources.items(options.data, "val")
     crops = []
-    check_vacant(options.output, options.overwrite, identities(Path(item.name) for item in items))
+    check_vacant(options.output, options.overwrite, identities(item.path for item in items))
     for item in items:
         for plane in (plane for stack in item.stacks() for plane in noise.spread(stack)):
             require(

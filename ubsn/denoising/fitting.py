@@ -13,7 +13,7 @@ from ubsn.networks.model import UBSN, Denoiser
 def spot_for(found: noise.Noise) -> design.Spot:
     """Noise that is correlated both ways gets a square, so that crops and passes may turn."""
     height, width = found.shape
-    return found.blind_spot if min(height, width) > 1 or height == width else (height, width)
+    return min(height, width) if min(height, width) > 1 or height == width else (height, width)
 
 
 def fitted(model: Denoiser, planes: list[np.ndarray]) -> UBSN:

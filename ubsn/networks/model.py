@@ -80,8 +80,8 @@ class UBSN(Denoiser):
             has twice as many.
         depth: Number of scales: four, unless there is a width for each.
         blind_spot: Odd side of the square that an output pixel cannot see, or its height and width,
-            of which 0 is a whole column or row. `ubsn.denoise` narrows the odd sides to one pixel,
-            so wider ones act in training and in bare calls.
+            of which 0 is a whole column or row. `ubsn.denoise` narrows one that is wide both ways
+            to one pixel, so that acts only in training and in bare calls.
         extra: Additional 3x3 layers on the skip branch of the first levels.
         neighbours: How many planes of a stack to use on each side. They are given as further
             channels after the plane's own: the one before, the one after, and so on outwards.
@@ -134,7 +134,7 @@ class UBSN(Denoiser):
         self.set_blind_spot(spot)
         if self.inference.stride == 1:
             white = design.sides(spot) == (1, 1)
-            narrowed = max(design.sides(spot)) > 1
+            narrowed = bool(self.passes.first)
             self.inference = replace(self.inference, smooth=narrowed, blend=white)
 
     def set_blind_spot(self, spot: Spot) -> None:
@@ -145,8 +145,8 @@ class UBSN(Denoiser):
         # The finest level's blind spot narrows for inference, as in AT-BSN (Chen et al., 2024).
         height, width = design.sides(spot)
         self.may_turn = height == width
-        narrowed = [(min(height, 1), min(width, 1))] + [spot] * (len(self.levels) - 1)
-        options = {} if max(height, width) <= 1 else {"blind_spots": narrowed}
+        narrowed = [1] + [spot] * (len(self.levels) - 1)
+        options = {"blind_spots": narrowed} if min(height, width) > 1 else {}
         self.passes = Passes(first=options, refining=options)
         self.reach = max(
             (level.dilation(max(height, width, 1)) + 1) * level.scale + level.reach - 1

@@ -130,7 +130,6 @@ def _blind_task(
     settings = run.settings
     shuffled = settings.strides != (1,)
     kinds = data.measure()
-    log.info("found " + " and ".join(dict.fromkeys(found.kind for found in kinds)))
     neighbours = _neighbours(data, settings, stored or module)
     span = settings.crop * (1 if settings.mosaic else max(settings.strides))
     pool = Pool(data, span, settings.seed, settings.hold_out, neighbours)
@@ -152,6 +151,7 @@ def _blind_task(
         # A camera's noise is skewed in sRGB, where L1's median does better than L2's mean.
         camera = all(map(values.is_photograph, planes)) and not values.is_grey(planes[0])
         run.state.loss = "l1" if camera and not white else "l2"
+    log.info("found " + " and ".join(dict.fromkeys(found.kind for found in kinds)))
     name = settings.loss or run.state.loss or "l1"
     return BlindTask(model, pool, settings, name, losses[name])
 

@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import closing
 from importlib.util import find_spec
 
 import torch
@@ -17,6 +18,7 @@ from ubsn import checkpoint, devices
 from ubsn.errors import InputError, require
 from ubsn.networks import fast
 from ubsn.networks.model import Denoiser
+from ubsn.training.crowding import Crowding
 from ubsn.training.optimisers import Optimiser
 from ubsn.training.run import Run
 from ubsn.training.task import Task
@@ -72,11 +74,13 @@ class Trainer:
         losses = []
         saved = state.seconds
         quiet = True if self.workers.rank else None
-        with tqdm(total=1.0, initial=run.progress, bar_format=BAR, disable=quiet) as bar:
+        bar = tqdm(total=1.0, initial=run.progress, bar_format=BAR, disable=quiet)
+        with bar, closing(Crowding(self.workers.device)) as crowding:
             while not run.finished:
                 start = time.perf_counter()
                 before = run.progress
-                losses.append(self.update())
+                with crowding.step():
+                    losses.append(self.update())
                 took = 0 if self.compiling else time.perf_counter() - start
                 self.compiling = False
                 took, interrupted = self.workers.mean(took, self.workers.interrupted.is_set())

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ubsn import checkpoint
 from ubsn.errors import InputError, reading, require
-from ubsn.files import atomic
+from ubsn.files import atomic, remove_drafts
 from ubsn.training.settings import Settings
 from ubsn.training.survey import Data
 
@@ -51,6 +51,7 @@ def reserved(folder: Path) -> Iterator[None]:
         raise InputError(f"{folder}: another training is running in this folder") from None
     try:
         with held:
+            remove_drafts([folder / checkpoint.NAME, folder / LOG])
             yield
     finally:
         with suppress(OSError):

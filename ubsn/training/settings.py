@@ -33,7 +33,7 @@ class Settings:
     """One of `ubsn`, `ap-bsn`, `puca`, `lg-bpn` and, for distillation only, `one-pass`."""
     width: int | tuple[int, ...] | None = 32
     """The channels of the network's layers. U-BSN also takes a list, with one for each level."""
-    depth: int | None = 2
+    depth: int | None = 3
     """The number of U-BSN's levels."""
     extra: tuple[int, ...] | None = ()
     """The number of extra layers on the skip branch of each of U-BSN's first levels."""
