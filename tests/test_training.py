@@ -154,7 +154,7 @@ def test_a_run_says_what_it_chose_then_each_report_and_whether_it_worked(pairs, 
     _, out, messages = run(
         "train", pairs, "-o", tmp_path, "--steps", 3, "--set", "width=4", "--device", "cpu"
     )
-    assert all(word in messages for word in ("blind spot of 5 x 5", "l1 loss", "cpu"))
+    assert all(word in messages for word in ("blind spot of 7 x 7", "l1 loss", "cpu"))
     assert messages.count("held_out") == 3 and "mean" in out
 
 

@@ -118,13 +118,19 @@ def denoise_planes(
             yield from (plane.astype(dtype) for plane in originals)
             continue
         faint = dtype.kind != "f" and any(values.is_faint(group[0]) for group in inputs)
-        results = channels.run(runner, inputs, np.dtype(np.float32) if faint else dtype, rescale)
+        unrounded = faint or model.inference.keep_mean
+        working = np.result_type(dtype, np.float32) if unrounded else dtype
+        results = channels.run(runner, inputs, working, rescale)
         for plane, (colour, *_), result in zip(originals, inputs, results, strict=True):
+            if model.inference.keep_mean:
+                result += colour.mean((0, 1), np.float64) - result.mean((0, 1), np.float64)
             if faint:
                 result, spread = values.keeping_light(result, colour)
                 if spread and not warned:
                     log.warning("rounding errors are spread to keep faint light; --float is better")
                     warned = True
+            elif unrounded:
+                result = values.to_type(result, dtype)
             yield _completed(result, plane, colour)
 
 

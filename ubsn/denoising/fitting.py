@@ -13,7 +13,10 @@ from ubsn.networks.model import UBSN, Denoiser
 def spot_for(found: noise.Noise) -> design.Spot:
     """Noise that is correlated both ways gets a square, so that crops and passes may turn."""
     height, width = found.shape
-    return min(height, width) if min(height, width) > 1 or height == width else (height, width)
+    if min(height, width) <= 1:
+        return 1 if height == width else (height, width)
+    # Demosaicing ties a pixel to more of its neighbours than the correlations show.
+    return found.blind_spot if len(found.levels) == 3 else min(height, width)
 
 
 def fitted(model: Denoiser, planes: list[np.ndarray]) -> UBSN:

@@ -77,15 +77,18 @@ class Mapping:
         return mapped.astype(np.float32, copy=False)
 
     def to_file(self, y: np.ndarray, dtype: np.dtype, grey: bool = False) -> np.ndarray:
-        """Integers are rounded and clipped, and floats kept finite. `grey` averages channels."""
+        """The inverse, in the file's type. `grey` averages the channels."""
         x = np.divide(y, self.gain, dtype=np.result_type(dtype, np.float32))
         x += self.shift.astype(x.dtype)
-        if grey:
-            x = x.mean(1, keepdims=True)
-        if dtype.kind != "f":
-            np.rint(x, out=x)
-        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        return x.clip(limits.min, limits.max, out=x).astype(dtype, copy=False)
+        return to_type(x.mean(1, keepdims=True) if grey else x, dtype)
+
+
+def to_type(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Integers are rounded and clipped, and floats are kept finite. `x` is overwritten."""
+    if dtype.kind != "f":
+        np.rint(x, out=x)
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return x.clip(limits.min, limits.max, out=x).astype(dtype, copy=False)
 
 
 def mapping(plane: np.ndarray, known: Range, rescale: bool = True) -> Mapping:
@@ -95,7 +98,8 @@ def mapping(plane: np.ndarray, known: Range, rescale: bool = True) -> Mapping:
     if rescale and known.adaptive:
         mean, spread = statistics(plane)
         # A constant channel is its own result, whatever the network makes of it.
-        spread = np.maximum(spread, 1e-6 * np.abs(mean) + 1e-30)
+        rounding = np.finfo(np.result_type(plane.dtype, np.float32)).eps
+        spread = np.maximum(spread, 8 * rounding * np.abs(mean) + 1e-30)
         gain = 1 / (spread * known.scale)
         shift = mean - known.offset / gain
     elif rescale and plane.dtype != np.uint8:
@@ -129,7 +133,6 @@ def keeping_light(result: np.ndarray, noisy: np.ndarray) -> tuple[np.ndarray, bo
     Under a photon a pixel, plain rounding turns all that is faint to black. Where it would move
     more than 2% of a channel's light, each pixel's error is carried on to the next in its row.
     """
-    limits = np.iinfo(noisy.dtype)
     rounded = np.rint(result)
     black = noisy.min((0, 1))
     light = (result - black).sum((0, 1), dtype=np.float64)
@@ -137,9 +140,10 @@ def keeping_light(result: np.ndarray, noisy: np.ndarray) -> tuple[np.ndarray, bo
     spread = (moved > LIGHT_LOST * light) & (light > 0.5)
     if spread.any():
         start = (np.arange(len(result)) * 0.618034 % 1)[:, None, None]  # so that rows differ
-        carried = np.floor(start + result[..., spread].cumsum(1, dtype=np.float64))
-        rounded[..., spread] = np.diff(carried, axis=1, prepend=0)
-    return rounded.clip(limits.min, limits.max).astype(noisy.dtype), bool(spread.any())
+        total = (result - black)[..., spread].cumsum(1, dtype=np.float64)
+        given = np.maximum.accumulate(np.floor(start + total).clip(0), axis=1)  # none below black
+        rounded[..., spread] = black[spread] + np.diff(given, axis=1, prepend=0)
+    return to_type(rounded, noisy.dtype), bool(spread.any())
 
 
 def _by_blocks(x: np.ndarray, side: int = 32) -> np.ndarray:

@@ -25,6 +25,8 @@ class Inference:
     """A 3x3 binomial blur of the first estimate, for networks trained with a wide blind spot."""
     blend: bool = False
     """Mix each noisy pixel back in as far as it can be trusted. Only for white noise."""
+    keep_mean: bool = False
+    """Shift each channel of the result so that it has the mean of the noisy one."""
     measure: bool = False
     """Let each image's own noise choose the blind spot, `smooth` and `blend`. Only for U-BSN."""
 

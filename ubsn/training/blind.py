@@ -19,7 +19,7 @@ from ubsn.training.settings import Settings
 from ubsn.training.task import Task, generators
 
 FRESH_EPOCHS = 30
-COPYING = 0.6
+COPYING = 0.75
 """A prediction nearer to its input than this share of the noise must have seen that noise."""
 WIDEST_SPOT = 21
 

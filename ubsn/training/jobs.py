@@ -1,7 +1,6 @@
 """Training a blind-spot network, and distilling one: from the data and settings to a model."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,9 @@ from torch import nn
 
 from ubsn import checkpoint
 from ubsn.data import sources
-from ubsn.denoising import values
 from ubsn.errors import require
 from ubsn.method.loss import Distance
 from ubsn.networks import ONE_PASS_NETWORKS, design
-from ubsn.networks.base import ONE_PASS, Inference
 from ubsn.networks.model import OWN, UBSN, Denoiser
 from ubsn.training import start, workers
 from ubsn.training.blind import BlindTask
@@ -26,7 +23,6 @@ from ubsn.training.survey import Data
 from ubsn.training.task import LOSSES, Task
 
 log = logging.getLogger(__name__)
-FOUR_TURNS = Inference(stride=1, passes=4, refinements=0)
 
 
 def train(
@@ -128,29 +124,15 @@ def _blind_task(
     losses: dict[str, Distance],
 ) -> BlindTask:
     settings = run.settings
-    shuffled = settings.strides != (1,)
     kinds = data.measure()
     neighbours = _neighbours(data, settings, stored or module)
     span = settings.crop * (1 if settings.mosaic else max(settings.strides))
     pool = Pool(data, span, settings.seed, settings.hold_out, neighbours)
-    planes = [plane.whole for plane in pool.window.planes]
-
     model = stored
     if model is None:
+        planes = [plane.whole for plane in pool.window.planes]
         spots = {source.spot for source in data.sources}
-        white = spots == {1}
-        measure = len(spots) > 1 and not (shuffled or settings.blind_spot)
-        spot = settings.blind_spot or (1 if shuffled or measure else spots.pop())
-        model = start.model(settings, planes, module, blind_spot=spot, neighbours=neighbours)
-        if not model.passes.training:  # The peers keep their own PD and inference.
-            model.inference = Inference() if shuffled else FOUR_TURNS
-        if isinstance(model, UBSN) and not shuffled:
-            model.fit_to(model.blind_spot)
-            blend = model.inference.blend and white
-            model.inference = replace(model.inference, blend=blend, measure=measure)
-        # A camera's noise is skewed in sRGB, where L1's median does better than L2's mean.
-        camera = all(map(values.is_photograph, planes)) and not values.is_grey(planes[0])
-        run.state.loss = "l1" if camera and not white else "l2"
+        model, run.state.loss = start.blind(settings, planes, module, spots, neighbours)
     log.info("found " + " and ".join(dict.fromkeys(found.kind for found in kinds)))
     name = settings.loss or run.state.loss or "l1"
     return BlindTask(model, pool, settings, name, losses[name])
@@ -176,12 +158,7 @@ def _student_task(
 ) -> StudentTask:
     settings = run.settings
     pool = Pool(data, settings.crop, settings.seed, settings.hold_out, neighbours=0)
-    student = stored
-    if student is None:
-        planes = [plane.whole for plane in pool.window.planes]
-        student = start.model(settings, planes, module, blind_spot=settings.blind_spot or 1)
-        if not student.passes.training:
-            student.inference = ONE_PASS
+    student = stored or start.student(settings, [p.whole for p in pool.window.planes], module)
     name = settings.loss or "psnr"
     return StudentTask(student, pool, settings, name, losses[name], teacher)
 

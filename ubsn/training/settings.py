@@ -33,8 +33,8 @@ class Settings:
     """One of `ubsn`, `ap-bsn`, `puca`, `lg-bpn` and, for distillation only, `one-pass`."""
     width: int | tuple[int, ...] | None = 32
     """The channels of the network's layers. U-BSN also takes a list, with one for each level."""
-    depth: int | None = 3
-    """The number of U-BSN's levels."""
+    depth: int | str | None = "auto"
+    """The number of U-BSN's levels. `auto` is 2 for a camera's noise, and 3 for any other."""
     extra: tuple[int, ...] | None = ()
     """The number of extra layers on the skip branch of each of U-BSN's first levels."""
     blind_spot: design.Spot | None = None
@@ -77,9 +77,14 @@ class Settings:
         for name, allowed in CHOICES.items():
             listed = ", ".join(filter(None, allowed))
             require(getattr(self, name) in allowed, f"{name} must be one of {listed}")
-        for name in ("steps", "depth", "crop", "batch"):
+        for name, others in {
+            "steps": [None],
+            "depth": [None, "auto"],
+            "crop": [],
+            "batch": [],
+        }.items():
             value = getattr(self, name)
-            fits = _whole(value, 1) or (value is None and name in ("steps", "depth"))
+            fits = _whole(value, 1) or value in others
             require(fits, f"{name} must be a positive whole number")
         for name in ("randomize", "mosaic", "recolour", "centre", "hold_out"):
             require(isinstance(getattr(self, name), bool), f"{name} must be true or false")

@@ -1,6 +1,7 @@
 """The model that a new run starts from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,35 +12,77 @@ from ubsn import pixels
 from ubsn.analysis import noise
 from ubsn.denoising import values
 from ubsn.networks import build
-from ubsn.networks.base import Range
+from ubsn.networks.base import ONE_PASS, Inference, Range
 from ubsn.networks.blindspot import BlindConv
+from ubsn.networks.design import Spot
 from ubsn.networks.model import UBSN, Denoiser
 from ubsn.training.settings import Settings
 
+FOUR_TURNS = Inference(stride=1, passes=4, refinements=0)
 
-def model(
-    settings: Settings, planes: Sequence[np.ndarray], module: nn.Module | None, **options: Any
+
+def blind(
+    settings: Settings,
+    planes: Sequence[np.ndarray],
+    module: nn.Module | None,
+    spots: set[Spot],
+    neighbours: int,
+) -> tuple[Denoiser, str]:
+    """A blind-spot model and the name of its loss, for data whose noise asks for these spots."""
+    white = spots == {1}
+    shuffled = settings.strides != (1,)
+    colour = all(map(values.is_photograph, planes)) and not values.is_grey(planes[0])
+    camera = colour and not white
+    # A camera's noise is skewed in sRGB, where L1's median does better than L2's mean.
+    loss = settings.loss or ("l1" if camera else "l2")
+    mixed = len(spots) > 1 and not (shuffled or settings.blind_spot)
+    spot = settings.blind_spot or (1 if shuffled or mixed else next(iter(spots)))
+    depth = 2 if camera else 3
+    model = _model(settings, planes, module, depth=depth, blind_spot=spot, neighbours=neighbours)
+
+    if model.passes.training:  # The peers keep their own PD and inference.
+        return model, loss
+    model.inference = Inference() if shuffled else replace(FOUR_TURNS, keep_mean=loss == "l2")
+    if isinstance(model, UBSN) and not shuffled:
+        model.fit_to(model.blind_spot)
+        blend = model.inference.blend and white
+        model.inference = replace(model.inference, blend=blend, measure=mixed)
+    return model, loss
+
+
+def student(settings: Settings, planes: Sequence[np.ndarray], module: nn.Module | None) -> Denoiser:
+    model = _model(settings, planes, module, depth=2, blind_spot=settings.blind_spot or 1)
+    if not model.passes.training:
+        model.inference = ONE_PASS
+    return model
+
+
+def _model(
+    settings: Settings, planes: Sequence[np.ndarray], module: nn.Module | None, **for_ubsn: Any
 ) -> Denoiser:
     """The module, or an untrained network for these planes. A loaded model keeps its own range."""
     if isinstance(module, Denoiser):
         return module
     channels = planes[0].shape[2]
-    made = _untrained(settings, channels, options) if module is None else Denoiser(module, channels)
-    made.range = _value_range(planes) if settings.centre else Range()
-    return made
+    if module is None:
+        model = _untrained(settings, channels, for_ubsn if settings.network == "ubsn" else {})
+    else:
+        model = Denoiser(module, channels)
+    model.range = _value_range(planes) if settings.centre else Range()
+    return model
 
 
-def _untrained(settings: Settings, channels: int, ubsn_options: dict[str, Any]) -> Denoiser:
+def _untrained(settings: Settings, channels: int, chosen: dict[str, Any]) -> Denoiser:
+    """The settings overrule what was `chosen` from the data."""
     sizes = {name: getattr(settings, name) for name in ("width", "depth", "extra")}
-    options = {name: size for name, size in sizes.items() if size is not None}
-    if settings.network == "ubsn":
-        options |= ubsn_options
+    options = chosen | {name: size for name, size in sizes.items() if size != "auto"}
+    options = {name: value for name, value in options.items() if value is not None}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        made = build(settings.network, channels, **options)
-        if settings.centre and isinstance(made, UBSN):
-            near_identity(made)
-    return made
+        model = build(settings.network, channels, **options)
+        if settings.centre and isinstance(model, UBSN):
+            near_identity(model)
+    return model
 
 
 def _value_range(planes: Sequence[np.ndarray]) -> Range:
