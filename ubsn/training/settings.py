@@ -77,14 +77,9 @@ class Settings:
         for name, allowed in CHOICES.items():
             listed = ", ".join(filter(None, allowed))
             require(getattr(self, name) in allowed, f"{name} must be one of {listed}")
-        for name, others in {
-            "steps": [None],
-            "depth": [None, "auto"],
-            "crop": [],
-            "batch": [],
-        }.items():
-            value = getattr(self, name)
-            fits = _whole(value, 1) or value in others
+        left_open = {"steps": self.steps is None, "depth": self.depth in (None, "auto")}
+        for name in ("steps", "depth", "crop", "batch"):
+            fits = left_open.get(name) or _whole(getattr(self, name), 1)
             require(fits, f"{name} must be a positive whole number")
         for name in ("randomize", "mosaic", "recolour", "centre", "hold_out"):
             require(isinstance(getattr(self, name), bool), f"{name} must be true or false")
