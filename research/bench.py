@@ -4,23 +4,25 @@ A plain pass is the paper's network as stock PyTorch layers on one block. The au
 spends 27 of them on a block, and a plain step plus two passes on a training step.
 """
 
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 import torch
 from PIL import Image
 
 import ubsn
 from research.study import Rows, Study
-from ubsn import devices, formats, pixels, shuffle
+from ubsn import devices, pixels
 from ubsn.book import log_of
-from ubsn.data import patches, samples
-from ubsn.training.settings import PRESETS
+from ubsn.data import samples
 
 # A child's peak memory starts from its parent's, so a small process does the launching.
 LAUNCHER = """
@@ -30,9 +32,9 @@ said = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE).stdout.s
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(float(said[0]) if len(said) == 1 else time.perf_counter() - start, peak)
 """
-LARGE = """
+ARRAY = """
 import sys, time, numpy as np, ubsn
-image = np.resize(np.load(sys.argv[1]), (int(sys.argv[2]), int(sys.argv[3]), 3))
+image = np.tile(np.load(sys.argv[1]), (int(sys.argv[2]), int(sys.argv[2]), 1))
 ubsn.denoise(image[:8, :8])
 start = time.perf_counter()
 ubsn.denoise(image)
@@ -52,122 +54,124 @@ def timed(job: Callable[[], object], repeats: int, warm: bool = True) -> float:
 
 
 def process(*arguments: object) -> dict[str, Any]:
+    """The seconds and the peak memory of a Python process."""
     command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
     seconds, peak = map(float, subprocess.check_output(command).split())
     return {"seconds": seconds, "memory": peak * (1 if sys.platform == "darwin" else 1024)}
 
 
+def row(task: str, seconds: float, against: str = "", baseline: float = 0, **more: Any) -> dict:
+    return {"task": task, "seconds": seconds, "against": against, "baseline": baseline} | more
+
+
 def speed(study: Study) -> Rows:
-    device, side, repeats = devices.choose(), study.size(256, 32), study.size(3, 1)
-    model, photo = ubsn.UBSN().to(device), samples.photograph("astronaut", 0.005)[0]
-    block, crop = photo[:side, :side], torch.rand(1, 3, side - 16, side - 16, device=device)
+    photo = samples.photograph("astronaut", 0.005)[0]
+    side = study.size(256, 32)
+    block = photo[:side, :side]
+    model = ubsn.UBSN().to(devices.choose())
+    bare = torch.no_grad()(
+        partial(model, pixels.to_tensor(block)[None].contiguous().to(model.device))
+    )
+    repeats = study.size(5, 1)
+    with ubsn.direct():
+        plain = timed(bare, repeats)
+    yield row("one pass of U-BSN", timed(bare, repeats), "a plain pass", plain)
+    paper = timed(partial(ubsn.denoise, block, model), study.size(2, 1), warm=False)
+    yield row("the paper's inference, one block", paper, "the release", 27 * plain)
+    default = timed(partial(ubsn.denoise, block), 10 * repeats)
+    yield row("default model, one block", default, "the release", 27 * plain)
+    yield from _training(study, model, side - 16)
+    yield from _files(study, photo, plain)
+    yield from _tools(study, model)
+
+
+def _training(study: Study, model: ubsn.UBSN, side: int) -> Rows:
+    crop = torch.rand(1, 3, side, side, device=model.device)
+    repeats = study.size(2, 1)
 
     def step() -> None:
         model.zero_grad()
         (model(crop) - crop).abs().mean().backward()
 
-    def row(task: str, seconds: float, against: str = "", baseline: float = 0, **more: Any) -> dict:
-        return {"task": task, "seconds": seconds, "against": against, "baseline": baseline} | more
-
-    bare = torch.no_grad()(partial(model, pixels.to_tensor(block)[None].contiguous().to(device)))
     with ubsn.direct():
-        plain = timed(bare, 2 * repeats)
-        released_step = timed(step, repeats) + 2 * timed(
-            torch.no_grad()(partial(model, crop)), repeats
-        )
-    yield row("one pass of U-BSN", timed(bare, 2 * repeats), "a plain pass", plain)
-    paper = timed(partial(ubsn.denoise, block, model), repeats)
-    yield row("the paper's inference, one block", paper, "the release", 27 * plain)
-    yield row(
-        "forward and backward, 240x240", timed(step, repeats), "the release's step", released_step
-    )
-    steps = study.size(8, 2) * (1 if device.type == "cpu" else 25)
-    ubsn.train(
-        study.data,
-        study.scratch / "loop",
-        "paper",
-        steps=steps,
-        batch=1,
-        crop=side - 16,
-        precision="auto",
-    )
-    took = np.diff([[r["seconds"], r["step"]] for r in log_of(study.scratch / "loop")], axis=0)
-    looped = float(np.median(took[:, 0] / took[:, 1]))
-    yield row("a whole update, automatic precision", looped, "the release's step", released_step)
-    default = timed(partial(ubsn.denoise, block), 20 * repeats)
-    yield row("default model, one block", default, "the release", 27 * plain)
+        passes = 2 * timed(torch.no_grad()(partial(model, crop)), repeats, warm=False)
+        released = timed(step, repeats) + passes
+    yield row("forward and backward, 240x240", timed(step, repeats), "the release's step", released)
 
-    shrink = study.size(1, 40)
-    large = np.tile(photo, (3, 4, 1))[: 3000 // shrink, : 4000 // shrink]
-    Image.fromarray(large).save(study.scratch / "in.jpg", quality=92)
-    command = (
-        "-m",
-        "ubsn",
-        "denoise",
-        study.scratch / "in.jpg",
-        "-o",
-        study.scratch / "out.jpg",
-        "--overwrite",
-    )
-    runs = sorted((process(*command) for _ in range(repeats)), key=lambda run: run["seconds"])
-    yield row(
-        "ubsn denoise, 12 MP JPEG, whole process",
-        against="8 plain passes",
-        baseline=8 * plain,
-        **runs[repeats // 2],
-    )
-    np.save(study.scratch / "photo.npy", photo)
-    for height, width in ((866, 1155), (3000, 4000), (9487, 12649)):
-        cost = process("-c", LARGE, study.scratch / "photo.npy", height // shrink, width // shrink)
-        cost["memory"] -= 2 * 3 * (height // shrink) * (width // shrink)
-        yield row(
-            f"default model, {height * width / 1e6:.0f} MP array (memory less the images)", **cost
-        )
+    steps = study.size(5, 2) * (1 if model.device.type == "cpu" else 40)
+    run = study.scratch / "loop"
+    ubsn.train(study.data, run, "paper", steps=steps, batch=1, crop=side, precision="auto")
+    took = np.diff([[report["seconds"], report["step"]] for report in log_of(run)], axis=0)
+    update = float(np.median(took[:, 0] / took[:, 1]))
+    yield row("a whole update, automatic precision", update, "the release's step", released)
 
-    formats.save(large, study.scratch / "large.png")
-    decoding = (
-        timed(partial(formats.stacks(study.scratch / "large.png")[0].read, 0), repeats)
-        / large[..., 0].size
-    )
-    ubsn.train(study.data, study.scratch / "quick", steps=study.size(200, 1))
-    last = log_of(study.scratch / "quick")[-1]
-    for name, whole in (("default", last["seconds"] / last["step"]), ("paper", 4 * looped)):
-        feed = timed(partial(_feed, large, name), 10 * repeats)
-        feed += decoding * PRESETS[name].batch * PRESETS[name].crop ** 2
-        yield row(f"decoding, crops and PD for a {name} step", feed, "the step", whole)
 
-    images = study.images(study.size(8, 1))
-    whole = timed(partial(ubsn.erf, torch.nn.Sequential(model), images), 1, False)
+def _files(study: Study, photo: np.ndarray, plain: float) -> Rows:
+    """The default model on what people bring."""
+
+    def denoise(source: Path) -> dict[str, Any]:
+        out = source.with_stem(f"{source.stem}-denoised")
+        return process("-m", "ubsn", "denoise", source, "-o", out, "--overwrite")
+
+    large = np.tile(photo, (3, 4, 1))[: study.size(3000, 75), : study.size(4000, 100)]
+    jpeg = study.scratch / "photograph.jpg"
+    Image.fromarray(large).save(jpeg, quality=92)
+    runs = sorted((denoise(jpeg) for _ in range(study.size(3, 1))), key=lambda run: run["seconds"])
+    baseline: dict[str, Any] = {"against": "a plain pass", "baseline": plain}
+    yield row("ubsn denoise, 12 MP JPEG, whole process", **runs[len(runs) // 2], **baseline)
+
+    folder = study.scratch / "folder"
+    folder.mkdir()
+    for index in range(10):
+        shutil.copy(jpeg, folder / f"{index}.jpg")
+    cost = denoise(folder)
+    cost["seconds"] /= 10
+    yield row("the same, for each of a folder of ten", **cost, **baseline)
+
+    counts = np.random.default_rng(0).poisson(large[..., 1] / 4)
+    grey = (100 + 16 * counts).astype(np.uint16)
+    tifffile.imwrite(study.scratch / "grey.tif", grey)
     yield row(
-        f"ERF of U-BSN, {len(images)} blocks",
-        timed(partial(ubsn.erf, model, images), 1, False),
-        "whole blocks",
-        whole,
+        "ubsn denoise, 12 MP 16-bit grey TIFF", **denoise(study.scratch / "grey.tif"), **baseline
     )
-    pairs = timed(partial(ubsn.evaluate, study.data, every=study.size(1, 10**6)), 1, False)
-    yield row(f"evaluate the default model, {len(study.blocks())} blocks", pairs)
+
+    corners = np.random.default_rng(0).integers(len(grey) - 64, size=(study.size(5000, 5), 2))
+    planes = np.stack([grey[top : top + 64, left : left + 64] for top, left in corners])
+    tifffile.imwrite(study.scratch / "stack.tif", planes, imagej=True, metadata={"axes": "TYX"})
     yield row(
-        "certify U-BSN",
-        timed(partial(ubsn.certify, ubsn.UBSN(width=study.size(128, 2))), 1, False),
+        "ubsn denoise, 5,000 planes of 64x64", **denoise(study.scratch / "stack.tif"), **baseline
     )
+
+    np.save(study.scratch / "photograph.npy", large)
+    cost = process("-c", ARRAY, study.scratch / "photograph.npy", 2)
+    cost["memory"] -= 2 * 4 * large.nbytes
+    yield row("default model, 48 MP array (memory less the images)", **cost)
+
+
+def _tools(study: Study, model: ubsn.UBSN) -> Rows:
+    once = partial(timed, repeats=1, warm=False)
+    images = study.images(2)
+    whole = once(partial(ubsn.erf, torch.nn.Sequential(model), images))
+    cropped = once(partial(ubsn.erf, model, images))
+    yield row(f"ERF of U-BSN, {len(images)} blocks", cropped, "whole blocks", whole)
+    scoring = once(partial(ubsn.evaluate, study.data, every=study.size(1, 10**6)))
+    yield row(f"evaluate the default model, {len(study.blocks())} blocks", scoring)
+    yield row("certify U-BSN", once(partial(ubsn.certify, ubsn.UBSN(width=study.size(128, 2)))))
     yield row("ubsn --help", **process("-m", "ubsn", "--help"))
 
 
-def _feed(image: np.ndarray, preset: str) -> None:
-    settings, side = PRESETS[preset], min(PRESETS[preset].crop, *image.shape[:2])
-    generators = [np.random.default_rng([0, 1, place]) for place in range(settings.batch)]
-    x = torch.stack([pixels.to_tensor(patches.crop(image, side, rng)) for rng in generators])
-    if settings.strides != (1,):
-        shuffle.through_mosaic(torch.clone, x.requires_grad_(), 4, generators[0]).sum().backward()
-
-
 def readable(row: dict[str, Any]) -> dict[str, str]:
+    baseline = ratio = ""
+    if row["against"]:
+        baseline = f"{row['against']}, {row['baseline']:.3g}\N{NO-BREAK SPACE}s"
+        if row["against"] == "a plain pass":
+            ratio = f"{row['seconds'] / row['baseline']:.2g} plain passes"
+        else:
+            ratio = f"{row['baseline'] / row['seconds']:,.1f}x"
     return {
         "task": row["task"],
         "seconds": f"{row['seconds']:.3g}",
-        "baseline": f"{row['against']}, {row['baseline']:.3g}\N{NO-BREAK SPACE}s"
-        if row["against"]
-        else "",
-        "ratio": f"{row['baseline'] / row['seconds']:,.1f}x" if row["against"] else "",
+        "baseline": baseline,
+        "ratio": ratio,
         "peak memory": f"{row['memory'] / 1e6:,.0f} MB" if "memory" in row else "",
     }

@@ -6,10 +6,13 @@ from typing import Any
 import torch
 
 import ubsn
+from research.default import examples, tuning
+from research.default.tuning import Stage
 from research.study import RUNS, from_environment
 from ubsn import checkpoint
 from ubsn.errors import require
 from ubsn.networks import UBSN
+from ubsn.networks.model import Denoiser
 from ubsn.training import start
 
 NARROW_UBSN = {"network": "ubsn", "width": 32, "simulate": 0.4, "batch": 8, "crop": 72}
@@ -23,6 +26,23 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         "narrow": NARROW_UBSN | {"steps": 12_000, "rate": 0.004},
         "widened": NARROW_UBSN | {"steps": 600, "rate": 0.0004, "width": 128},
     },
+}
+GREY = {
+    "micrograph": 48,
+    "white": 29,
+    "clean": 10,
+    "grain": 5,
+    "sensor": 2,
+    "real": 1,
+    "boosted": 5,
+}
+COLOUR = {"real": 11, "sensor": 25, "processed": 11, "white": 30, "clean": 9, "grain": 7}
+COLOUR |= {"micrograph": 2, "boosted": 5}
+TUNING = {
+    "grey start": Stage("grey", steps=4_300, rate=0.004, last_rate=0.0018, seed=1, shares=GREY),
+    "colour start": Stage(
+        "colour", steps=4_500, rate=0.0025, last_rate=0.0015, seed=2, shares=COLOUR
+    ),
 }
 
 
@@ -41,7 +61,23 @@ def make(name: str, data: str) -> None:
         cost = {"seconds": header["state"]["seconds"], "hardware": header["hardware"]}
         stages.append({"stage": stage, "settings": settings, **cost})
         model = ubsn.load(run)
+    assert model is not None
+    if name == "default":
+        model, later = tuned(model, data)
+        stages += later
     ubsn.save(model, checkpoint.locate(name), half=True, stages=stages)
+
+
+def tuned(student: Denoiser, data: str) -> tuple[Denoiser, list[dict[str, Any]]]:
+    """The default model's two networks, and the stages that made them from the student."""
+    model = tuning.from_student(student)
+    drawings = examples.draw_scenes()
+    lessons = tuning.lessons_by_side(tuning.taught(data, student))
+    stages = []
+    for name, stage in TUNING.items():
+        path = RUNS / "default" / f"{name.replace(' ', '-')}.safetensors"
+        stages.append({"stage": name} | tuning.tune(model, stage, drawings, lessons, path))
+    return model, stages
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ubsn
+from ubsn.networks import build
 from ubsn.networks.base import Inference
 
 SIZES = [(1, 1), (3, 7), (33, 33), (32, 48), (47, 65)]
@@ -47,7 +48,7 @@ def test_the_papers_inference_is_ten_passes(photo):
     "plan", [None, Inference(), Inference(3, 1, 1), Inference(1, 4, 0, smooth=True)]
 )
 def test_tiles_leave_no_seams(plan, small, photo):
-    model, image = small if plan else ubsn.load("default"), photo[0][:200, :267] / np.float32(255)
+    model, image = small if plan else build("one-pass"), photo[0][:200, :267] / np.float32(255)
     model.inference = plan or model.inference
     whole = ubsn.denoise(image, model, 3)
     for tile in (48, 100):

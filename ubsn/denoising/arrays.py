@@ -10,8 +10,10 @@ import numpy as np
 from ubsn import checkpoint, pixels
 from ubsn.analysis import noise
 from ubsn.denoising import channels, fitting, values
+from ubsn.denoising.general import GeneralRunner
 from ubsn.denoising.runner import Runner
 from ubsn.errors import require
+from ubsn.networks.general import General
 from ubsn.networks.stack import neighbours_of
 
 log = logging.getLogger(__name__)
@@ -102,7 +104,8 @@ def denoise_planes(
         each_side = 0
     if model.inference.measure:
         model = fitting.fitted(model, [read(index)[1] for index in noise.spread(range(count), 4)])
-    runner = Runner(model, seed, strength, tile or model.tile, progress or (lambda pixels: None))
+    kind = GeneralRunner if isinstance(model.network, General) else Runner
+    runner = kind(model, seed, strength, tile or model.tile, progress or (lambda pixels: None))
     dtype = np.dtype(dtype or read(0)[0].dtype).newbyteorder("=")
     together = channels.together(read(0)[0][..., 0].size)
     warned = False

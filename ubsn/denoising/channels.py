@@ -8,7 +8,6 @@ import numpy as np
 
 from ubsn.denoising import values
 from ubsn.denoising.runner import Runner
-from ubsn.networks.model import Denoiser
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,12 @@ def run(
         if shape[2] > 1 and values.is_grey(group[0]):
             parts = [slice(0, 1)]
             greys.append(result)
-        elif shape[2] == runner.model.channels:
+        elif runner.takes_together(group[0]):
             parts = [slice(None)]
         else:
             parts = [slice(index, index + 1) for index in range(shape[2])]
         for part in parts:
-            job = _job(runner.model, [p[..., part] for p in group], result[..., part], rescale)
+            job = _job(runner, [p[..., part] for p in group], result[..., part], rescale)
             alike[job.image.shape, job.out.shape].append(job)
 
     jobs = sum(map(len, alike.values()))
@@ -50,12 +49,8 @@ def run(
     return results
 
 
-def _job(model: Denoiser, planes: list[np.ndarray], out: np.ndarray, rescale: bool) -> Job:
-    """A model that was not made for grey gets it in all its channels."""
-    if not getattr(model.network, "takes_grey", False):
-        planes = [np.broadcast_to(p, (*p.shape[:2], model.channels)) for p in planes]
-    image = np.concatenate(planes, axis=2) if len(planes) > 1 else planes[0]
-    mapping = values.mapping(planes[0], model.range, rescale)
+def _job(runner: Runner, planes: list[np.ndarray], out: np.ndarray, rescale: bool) -> Job:
+    image, mapping = runner.prepare(planes, rescale)
     return Job(np.moveaxis(image, 2, 0)[None], mapping, np.moveaxis(out, 2, 0)[None])
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ubsn import devices
-from ubsn.denoising import blending, procedure
+from ubsn.denoising import blending, procedure, values
 from ubsn.denoising.tiling import tiled
 from ubsn.denoising.values import Mapping
 from ubsn.method.padding import on_whole_cells
@@ -27,6 +27,19 @@ class Runner:
     tile: int
     progress: Callable[[float], object]
     """Called with the number of pixels in each finished piece."""
+
+    def takes_together(self, plane: np.ndarray) -> bool:
+        """Whether the channels of `(H, W, C)` go through the model as one image."""
+        return plane.shape[2] == self.model.channels
+
+    def prepare(self, planes: list[np.ndarray], rescale: bool) -> tuple[np.ndarray, Mapping]:
+        """A plane and its neighbours as one `(H, W, C)` input, and the mapping of its values.
+
+        A model that was not made for grey gets it in all its channels.
+        """
+        planes = [np.broadcast_to(p, (*p.shape[:2], self.model.channels)) for p in planes]
+        image = np.concatenate(planes, axis=2) if len(planes) > 1 else planes[0]
+        return image, values.mapping(planes[0], self.model.range, rescale)
 
     @torch.no_grad()
     def run(self, images: np.ndarray, mapping: Mapping, out: np.ndarray) -> None:
@@ -47,7 +60,7 @@ class Runner:
                 x = torch.cat([y, x[:, channels:]], dim=1) if done else x
                 result = self._infer(x, channels, half)
                 result = blending.blend(y, result, curves) if curves else result
-                share = 1 if self._takes_strength else min(1, self.strength - done)
+                share = min(1, self.strength - done)
                 y = result if share == 1 else y.lerp(result, share)
             return mapping.to_file(y.cpu().numpy(), out.dtype, grey=out.shape[1] < channels)
 
@@ -63,13 +76,9 @@ class Runner:
         return self.model.inference.stride > 1 or self.model.inference.refinements > 0
 
     @property
-    def _takes_strength(self) -> bool:
-        return getattr(self.model.network, "takes_strength", False)
-
-    @property
     def _rounds(self) -> int:
-        """For other networks each unit of strength is a round, and a fraction is part of one."""
-        return 1 if self._takes_strength else math.ceil(self.strength)
+        """Each unit of strength is a round, and a fraction is part of one."""
+        return math.ceil(self.strength)
 
     def _suits_bfloat16(self, dtype: np.dtype) -> bool:
         """It cannot hold the levels of deeper data, and we know nothing of a user's network."""
@@ -79,11 +88,10 @@ class Runner:
     def _infer(self, x: Tensor, channels: int, half: bool) -> Tensor:
         model = self.model
         plan = model.inference
-        strength = {"strength": self.strength} if self._takes_strength else {}
         infer = partial(
             procedure.infer,
-            partial(self._pass, model.passes.first | strength, channels, half),
-            partial(self._pass, model.passes.refining | strength, channels, half),
+            partial(self._pass, model.passes.first, channels, half),
+            partial(self._pass, model.passes.refining, channels, half),
             plan=plan,
             seed=self.seed,
             may_turn=model.may_turn,

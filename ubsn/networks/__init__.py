@@ -4,7 +4,8 @@ from typing import Any
 
 from ubsn.errors import require
 from ubsn.networks import fast
-from ubsn.networks.base import Inference
+from ubsn.networks.base import Inference, Range
+from ubsn.networks.general import General
 from ubsn.networks.model import UBSN, Denoiser, check_sizes
 from ubsn.networks.onepass import OnePass
 from ubsn.networks.peers import PEERS
@@ -15,6 +16,12 @@ NETWORKS = ("ubsn", *PEERS, *ONE_PASS_NETWORKS)
 
 def build(name: str, channels: int = 3, **options: Any) -> Denoiser:
     """An untrained model, by its network's name."""
+    if name == "general":  # It has a recipe of its own, so it is no choice for training.
+        check_sizes(channels, options.get("width", 1))
+        model = Denoiser(General(channels, **options), channels, name)
+        model.range = Range(scale=(1.0,))
+        model.options |= options
+        return model
     require(name in NETWORKS, f"unknown network {name!r}; choose from {', '.join(NETWORKS)}")
     if name == "ubsn":
         return UBSN(channels, **options)

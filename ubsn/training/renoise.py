@@ -48,12 +48,12 @@ class Lessons:
         if rng.random() >= self.simulate:
             noisy, target = pixels.to_tensor(self.patches.draw(rng)).chunk(2)
             return noisy, target
-        kinds = self._sensor, self._processed, self._white, self._clean
+        kinds = self._sensor, self.processed, self._white, self._clean
         noisy, target = kinds[rng.choice(4, p=(0.56, 0.31, 0.03, 0.1))](rng)
         turns = int(rng.integers(4))  # for every order of the Bayer cell
         return noisy.rot90(turns, (1, 2)), target.rot90(turns, (1, 2))
 
-    def _scene(self, rng: Rng, least: float, detailed: float) -> Tensor:
+    def scene(self, rng: Rng, least: float, detailed: float) -> Tensor:
         """A crop shrunk by `least` or more, which with the chance `detailed` is a busy one."""
         index = int(rng.integers(len(self.scenes)))
         if rng.random() < detailed:
@@ -65,10 +65,10 @@ class Lessons:
 
     def _sharp_scene(self, rng: Rng) -> Tensor:
         """Shrunk results pasted over one another, with the fine texture of others laid on."""
-        x = _cored(self._scene(rng, 2, 0.5))
+        x = _cored(self.scene(rng, 2, 0.5))
         for _ in range(rng.integers(3)):
             mask = torch.sigmoid((self._field(rng) - rng.random()) * log_uniform(rng, 5, 60))
-            x = x.lerp(_cored(self._scene(rng, 2, 1)), mask)
+            x = x.lerp(_cored(self.scene(rng, 2, 1)), mask)
         if rng.random() < 0.6:
             tint = 1 + gaussian(x[:, :1, :1], rng) * 0.2
             x = x * (self._texture(rng) * tint * log_uniform(rng, 0.04, 0.3)).exp()
@@ -78,7 +78,7 @@ class Lessons:
     def _texture(self, rng: Rng) -> Tensor:
         """Grey detail: of a shrunk result, or of a noisy crop drawn out into fibres."""
         if rng.random() < 0.4:
-            x = self._scene(rng, 3, 1).mean(0, keepdim=True)
+            x = self.scene(rng, 3, 1).mean(0, keepdim=True)
         else:
             grain = _grey(pixels.to_tensor(self.patches.draw(rng))[:3])
             angle, across = rng.uniform(0, np.pi), log_uniform(rng, 0.6, 3)
@@ -96,16 +96,16 @@ class Lessons:
 
     def _sensor(self, rng: Rng) -> tuple[Tensor, Tensor]:
         """A camera that does nothing about its noise, like SIDD's."""
-        scene = self._sharp_scene(rng) if rng.random() < 0.08 else self._scene(rng, 1, 0.25)
+        scene = self._sharp_scene(rng) if rng.random() < 0.08 else self.scene(rng, 1, 0.25)
         noisy, target = camera.photograph(scene, log_uniform(rng, 4e-4, 0.03), rng)
         return _jpeg(noisy, rng) if rng.random() < 0.1 else noisy, target
 
-    def _processed(self, rng: Rng) -> tuple[Tensor, Tensor]:
+    def processed(self, rng: Rng) -> tuple[Tensor, Tensor]:
         """A camera that smooths its noise, in colour above all, leaving it faint and coarse."""
         if rng.random() < 0.3:
             scene = self._sharp_scene(rng)
         else:
-            scene = _cored(self._scene(rng, 1, 0.35))
+            scene = _cored(self.scene(rng, 1, 0.35))
             scene = camera.power(scene, log_uniform(rng, 0.5, 1))
         noise = torch.sub(*camera.photograph(scene, 0.002, rng))
         # Smoothing would turn its skew into a shift of brightness.
@@ -122,7 +122,7 @@ class Lessons:
 
     def _white(self, rng: Rng) -> tuple[Tensor, Tensor]:
         """A sensor with no mosaic: grey, as in a microscope, or in three colours."""
-        scene = self._sharp_scene(rng) if rng.random() < 0.5 else self._scene(rng, 2, 0)
+        scene = self._sharp_scene(rng) if rng.random() < 0.5 else self.scene(rng, 2, 0)
         scene = _grey(scene) if rng.random() < 0.5 else scene
         spread = log_uniform(rng, 0.012, 0.15) * (1 + rng.random() * (2 * scene - 1)).sqrt()
         noisy = _eight_bit(scene + spread * gaussian(scene, rng))

@@ -1,0 +1,1 @@
+"""What the default model learns from after its distillation, and how it is scored."""

@@ -1,0 +1,108 @@
+"""Noise of the kinds that a phone's sensor does not make, on `(C, H, W)` arrays from 0 to 1."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from scipy.special import ndtr
+
+from research.default.scenes import Rng, blur, fractal
+from ubsn.data.camera import log_uniform
+
+Pair = tuple[np.ndarray, np.ndarray]
+"""An input and its target."""
+
+
+def white(scene: np.ndarray, rng: Rng) -> np.ndarray:
+    """Gaussian noise of 2 to 60 levels, which may grow with the light or across the crop."""
+    sigma = rng.uniform(12, 40) if rng.random() < 0.55 else log_uniform(rng, 2, 60)
+    noise = rng.standard_normal(scene.shape, np.float32) * sigma / 255
+    if rng.random() < 0.2:
+        noise *= np.sqrt(1 + rng.random() * (2 * scene - 1))
+    if rng.random() < 0.08:
+        side = scene.shape[-1]
+        noise *= np.exp(0.4 * fractal(rng, 3)[:side, :side])
+    return eight_bit(scene + noise)
+
+
+def grain(scene: np.ndarray, rng: Rng, levels: float, coarsest: float) -> np.ndarray:
+    """Film grain, or noise that resizing and compression have smeared."""
+    size = rng.uniform(0.3, coarsest)
+    noise = _unit(blur(rng.standard_normal(scene[:1].shape, np.float32), size))
+    if len(scene) == 3:
+        dyes = blur(rng.standard_normal(scene.shape, np.float32), size * log_uniform(rng, 1, 4))
+        noise = _unit(noise + _unit(dyes) * log_uniform(rng, 0.15, 2.5))
+    noisy = eight_bit(scene + noise * levels / 255)
+    return jpeg(noisy, rng.integers(65, 98)) if rng.random() < 0.3 else noisy
+
+
+def detector(scene: np.ndarray, rng: Rng) -> Pair:
+    """Shot and read noise. The target is the mean of many such frames, so no light is lost."""
+    photon = log_uniform(rng, 0.003, 0.2) if rng.random() < 0.85 else log_uniform(rng, 5e-4, 1.5)
+    counted = rng.poisson(scene / photon) * photon
+    excess = rng.uniform(0, 0.7) * (rng.random() < 0.5)  # A multiplier's gain varies.
+    read = log_uniform(rng, 0.001, 0.03) * (rng.random() < 0.85)
+    spread = np.sqrt(excess**2 * photon * counted + read**2)
+    noise = counted - scene + spread * rng.standard_normal(scene.shape, np.float32)
+
+    kind = rng.choice(["white", "smeared", "along rows"], p=[0.4, 0.42, 0.18])
+    if kind == "smeared":
+        smeared = blur(noise, rng.uniform(0.45, 1.0)) + noise * rng.uniform(0, 0.08)
+        smeared += blur(noise, rng.uniform(1.5, 3)) * max(0, rng.uniform(-0.4, 0.9))
+        noise = _unit(smeared) * noise.std() * rng.uniform(0.5, 1)
+    elif kind == "along rows":
+        noise = blur(noise, (0, rng.uniform(0.3, 0.8)))
+    if rng.random() < (0.5 if kind == "smeared" else 0.1):
+        offsets = blur(rng.normal(size=(*scene.shape[:2], 1)), (rng.uniform(0.2, 1), 0))
+        noise += _unit(offsets) * noise.std() * log_uniform(rng, 0.05, 0.35)
+
+    if photon > 0.2 or rng.random() < 0.5:
+        return scene + noise, scene
+    # The detector saturates, which lowers the mean of many frames too.
+    variance = photon * scene * (1 + excess**2) + read**2
+    sigma = np.sqrt(variance * noise.var() / variance.mean()) + 1e-6
+    over = (scene - 1) / sigma
+    lost = sigma * (over * ndtr(over) + np.exp(-(over**2) / 2) / np.sqrt(2 * np.pi))
+    return np.round((scene + noise).clip(max=1) * 255) / 255, scene - lost
+
+
+def with_flat_shape(pair: Pair, rng: Rng) -> Pair:
+    """A frame, a bar, a box or a blown highlight, in the input and the target alike."""
+    channels, side, _ = pair[0].shape
+    rows, columns = np.mgrid[:side, :side]
+    grid = rng.choice([1, 8], p=[0.65, 0.35])
+    top, left = rng.integers(side // grid, size=2) * grid
+    height, width = rng.integers(1, side // grid // 2 + 1, size=2) * grid
+    shapes = [
+        rows < height,
+        (rows < height) | (columns < width),
+        (rows >= top) & (rows < top + height) & (columns >= left) & (columns < left + width),
+        np.hypot((rows - top) / height, (columns - left) / width) < 1,
+    ]
+    inside = np.rot90(shapes[rng.integers(4)], int(rng.integers(4)))
+    colour = (0, 1, rng.random((channels, 1, 1)))[rng.integers(3)]
+    return np.where(inside, colour, pair[0]), np.where(inside, colour, pair[1])
+
+
+def with_bright_points(pair: Pair, rng: Rng) -> Pair:
+    """Stars or hot pixels. Nothing tells them apart, so both are kept."""
+    noisy, target = pair[0].copy(), pair[1].copy()
+    rows, columns = rng.integers(noisy.shape[-1], size=(2, rng.integers(1, 5)))
+    brightness = noisy.max() + rng.uniform(0.3, 2) if len(noisy) == 1 else 1
+    noisy[:, rows, columns] = target[:, rows, columns] = brightness
+    return noisy, target
+
+
+def eight_bit(x: np.ndarray) -> np.ndarray:
+    return np.round(x.clip(0, 1) * 255) / 255
+
+
+def jpeg(x: np.ndarray, quality: int | np.integer) -> np.ndarray:
+    levels = np.round(x.clip(0, 1) * 255).astype(np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(levels.transpose(1, 2, 0).squeeze()).save(file, "JPEG", quality=int(quality))
+    return np.atleast_3d(np.asarray(Image.open(file))).transpose(2, 0, 1) / 255
+
+
+def _unit(x: np.ndarray) -> np.ndarray:
+    return x / (x.std() + 1e-9)
