@@ -16,12 +16,21 @@ export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)
 # The book's tools read these from the environment, so that no shell ever parses a path.
 export SIDD PROFILE
+ifeq ($(PROFILE),paper)
+export UBSN_RESULTS := $(CURDIR)/book/_build/paper
+endif
 RUN := "$(BIN)/python" -m
 
-.PHONY: book test site expected lab data bench records gpu weights-default weights-ubsn
+.PHONY: book serve test site expected lab data bench records gpu weights-default weights-ubsn
 
 book: $(INSTALLED)
+ifeq ($(PROFILE),paper)
+	$(RUN) research.records missing
+endif
 	$(RUN) website.build
+
+serve: book
+	$(RUN) http.server --bind 127.0.0.1 --directory book/_build/html
 
 test: $(INSTALLED)
 	$(RUN) ruff check .
@@ -33,10 +42,10 @@ site: book
 	$(RUN) pytest -m site
 
 expected: $(INSTALLED)
-	$(RUN) website.expected
+	$(RUN) website.expected $(CHAPTERS)
 
 lab: $(INSTALLED)
-	JUPYTER_CONFIG_PATH=book/jupyter $(RUN) jupyterlab book --allow-root
+	JUPYTER_CONFIG_PATH=book/jupyter $(RUN) jupyterlab book/architecture.md --allow-root
 
 data: $(INSTALLED)
 	$(RUN) ubsn download $(PARTS) -o data

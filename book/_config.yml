@@ -6,10 +6,11 @@ execute:
   execute_notebooks: "off" # papermill has run them
 parse:
   myst_enable_extensions: [dollarmath]
-bibtex_bibfiles: [references.bib]
 html:
   home_page_in_navbar: true
-  extra_footer: An independent implementation of the method of Yu, Han and Yoon (WACV 2025).
+  extra_footer: >-
+    An independent implementation of the method of Yu, Han and Yoon (WACV 2025).
+    See <a href="bibliography.html#yu-2025">their paper, code and weights</a>.
 sphinx:
   recursive_update: true
   config:
@@ -27,12 +28,12 @@ sphinx:
       - sphinx_togglebutton
       - sphinx-mathjax-offline
       - sphinxarg.ext
-      - sphinxcontrib.bibtex
     autodoc_member_order: bysource
     autodoc_typehints: none
-    bibtex_reference_style: author_year
     default_role: literal
     html_theme_options:
       navbar_persistent: []
+    myst_heading_anchors: 3
+    nb_merge_streams: true
     nb_code_prompt_hide: Hide the code
     nb_code_prompt_show: Show the code

@@ -1,7 +1,7 @@
 format: jb-book
 root: index
 parts:
-  - caption: The method
+  - caption: The paper's method
     numbered: 1
     chapters:
       - file: architecture
@@ -9,10 +9,16 @@ parts:
       - file: training
       - file: erf
       - file: efficiency
+      - file: claims
+  - caption: Beyond the paper
+    chapters:
+      - file: additions
   - caption: Using it
     chapters:
       - file: own-images
+      - file: files
       - file: models
+      - file: extending
   - caption: Reference
     chapters:
       - file: commands

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Callable
 
@@ -9,8 +10,9 @@ import pandas as pd
 import torch
 
 from research import bench, studies
+from research.default import quality
 from research.study import Rows, Study, from_environment
-from ubsn import devices
+from ubsn import book, devices
 from ubsn.book.results import has_record, record_path
 from ubsn.errors import require
 from ubsn.files import atomic
@@ -19,9 +21,12 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "recipes": studies.recipes,
     "ablations": studies.ablations,
     "peers": studies.peers,
+    "erf": studies.erf,
+    "claims": studies.claims,
     "five-minutes": studies.five_minutes,
     "five-minutes-single": studies.five_minutes_single,
     "shipped": studies.shipped,
+    "quality": quality.quality,
     "costs": studies.costs,
     "speed": bench.speed,
 }
@@ -51,16 +56,23 @@ def main() -> None:
     names = parser.parse_args().names
     study = from_environment()
     if names == ["bench"]:
-        rows = map(bench.readable, bench.speed(study))
+        rows = map(book.readable_speed, bench.speed(study))
         print(pd.DataFrame(rows).to_string(index=False), devices.hardware(), sep="\n")
     elif names == ["gpu"]:
         require(torch.cuda.is_available(), "there is no CUDA device")
         for name in ON_GPU:
             compute(name, study, "-cuda")
     else:
-        for name in STUDIES:
-            if name in names or "all" in names or ("missing" in names and not has_record(name)):
-                compute(name, Study(study.sidd))
+        for name in _chosen(names):
+            compute(name, study)
+
+
+def _chosen(names: list[str]) -> list[str]:
+    """`quality` needs images that only UBSN_SHARED has, so without it only its name asks for it."""
+    possible = [name for name in STUDIES if name != "quality" or os.environ.get("UBSN_SHARED")]
+    if "missing" in names:
+        return [name for name in possible if not has_record(name)]
+    return possible if "all" in names else names
 
 
 if __name__ == "__main__":

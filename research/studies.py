@@ -9,19 +9,27 @@ import skimage.data
 import tifffile
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 import ubsn
 from research.study import Rows, Study
-from ubsn import checkpoint
+from ubsn import checkpoint, evaluation
 from ubsn.analysis import efficiency
-from ubsn.book import best_blur, log_of, noisy_score, score
+from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score, share_within
 from ubsn.book.data import Pairs
-from ubsn.book.results import PEERS, results_folder
+from ubsn.book.results import PEERS, record_path, results_folder
 from ubsn.data import samples
+from ubsn.files import atomic
 from ubsn.networks import NETWORKS
-from ubsn.networks.base import Denoiser, Inference
+from ubsn.networks.base import Inference
+from ubsn.networks.model import Denoiser
 
 TINY_RUN: dict[str, Any] = {"steps": 1, "crop": 24, "batch": 1}
+
+
+SHALLOW_PD: dict[str, Any] = {"depth": 2, "extra": (), "crop": 120, "batch": 2}
+MOSAICS: dict[str, Any] = {"mosaic": True, "recolour": False}
+"""Together, the short runs' PD recipe: the default's network on the paper's mosaics."""
 
 
 def _sized(study: Study, **settings: Any) -> dict[str, Any]:
@@ -31,12 +39,12 @@ def _sized(study: Study, **settings: Any) -> dict[str, Any]:
 def recipes(study: Study) -> Rows:
     """Quality against training time, on equal budgets."""
     pairs = study.blocks(24, 128)
-    narrow = {"width": 32, "crop": 120, "batch": 2}
+    narrowed = {"width": 32, "crop": 120, "batch": 2}
     for number, (name, preset, changes, every) in enumerate(
         [
             ("paper", "paper", {}, 5),
-            ("paper, narrowed", "paper", narrow, 2),
-            ("pd", "pd", {}, 2),
+            ("paper, narrowed", "paper", narrowed, 2),
+            ("pd", "pd", SHALLOW_PD | MOSAICS, 2),
             ("default", "default", {}, 2),
         ]
     ):
@@ -66,8 +74,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "Adam at 0.001": {"optimiser": "adam", "rate": 1e-3},
     "the paper's optimiser and start": {"optimiser": "adam", "rate": 1e-4, "centre": False},
     "the paper's depth": {"depth": 4, "extra": (5, 3), "crop": 64, "batch": 6},
-    "randomized PD": {"preset": "pd"},
-    "plain PD": {"preset": "pd", "randomize": False},
+    "randomized PD": {"preset": "pd"} | SHALLOW_PD | MOSAICS,
+    "plain PD": {"preset": "pd", "randomize": False} | SHALLOW_PD | MOSAICS,
 }
 
 
@@ -100,7 +108,9 @@ def peers(study: Study) -> Rows:
     pairs = study.blocks(24, 128)
     for name in PEERS:
         shape = {"depth": None, "extra": None} if name == "ubsn" else {}
-        settings = _sized(study, network=name, steps=600, crop=80, loss="l1", **shape)
+        settings = _sized(
+            study, network=name, steps=600, crop=80, batch=2, loss="l1", **MOSAICS, **shape
+        )
         model = ubsn.train(study.data, study.scratch / name, "pd", **settings)
         ubsn.save(model, results_folder() / "weights" / f"{name}.safetensors", half=True)
         yield {
@@ -111,6 +121,50 @@ def peers(study: Study) -> Rows:
             "noisy": noisy_score(pairs),
             "blocks": len(pairs),
         }
+
+
+def erf(study: Study) -> Rows:
+    """The mean ERFs of the shipped U-BSN and of the narrow networks, over every scored block."""
+    images = study.images(side=96)
+    networks = {"ubsn, full size": ubsn.load("ubsn")} | {name: narrow(name) for name in PEERS}
+    in_training(networks["lg-bpn"])
+    means = {}
+    for name, network in networks.items():
+        fields = torch.stack([ubsn.erf(network, image[None]) for image in images])
+        means[f"{name}/signed"] = fields.mean(0)
+        means[f"{name}/magnitude"] = fields.abs().mean(0)
+        yield {"network": name, "blocks": len(images)}
+    with atomic(record_path("erf").with_suffix(".safetensors")) as draft:
+        save_file(means, draft)
+
+
+PAPER_SHAPE: dict[str, Any] = {"width": 32, "depth": 4, "extra": (5, 3), "loss": "l1"}
+ARMS: dict[str, dict[str, Any]] = {
+    "ubsn": PAPER_SHAPE,
+    **{name: {"network": name, "width": 32, "loss": "l1"} for name in PEERS[1:]},
+    "plain PD": PAPER_SHAPE | {"randomize": False},
+    "doubling width": PAPER_SHAPE | {"width": (23, 46, 92, 184)},  # at about the same MACs
+    "no extra layers": PAPER_SHAPE | {"extra": ()},
+}
+
+
+def claims(study: Study) -> Rows:
+    """Narrow networks by the paper's method, for 15 minutes each, with three seeds."""
+    pairs = study.blocks()
+    images = study.images(side=96)
+    for seed in range(study.size(3, 1)):
+        for number, (name, changes) in enumerate(ARMS.items()):
+            settings = _sized(study, minutes=15, seed=seed, **changes)
+            run = study.scratch / f"claims-{number}-{seed}"
+            model = ubsn.train(study.data, run, "pd", **settings)
+            yield {
+                "variant": name,
+                "seed": seed,
+                "psnr": score(model, pairs, refinements=0),
+                "psnr_r3": score(model, pairs),
+                "near": 100 * share_within(ubsn.erf(model, images, magnitude=True), 4),
+                "blocks": len(pairs),
+            }
 
 
 def costs(study: Study) -> Rows:
@@ -158,7 +212,7 @@ def shipped(study: Study) -> Rows:
     few, every = study.blocks(16), study.size(1, 10**6)
     jpegs = [(_jpeg(noisy), clean) for noisy, clean in study.blocks(40)]
     for name in checkpoint.SHIPPED:
-        model, scores = ubsn.load(name), ubsn.evaluate(study.data, name, every=every)
+        model, scores = ubsn.load(name), evaluation.score(study.data, name, every=every)
         row = {"model": name, "psnr": scores.psnr, "ssim": scores.ssim, "blocks": scores.count}
         row |= {"noisy": scores.noisy_psnr, "jpeg": score(name, jpegs), "jpeg_blocks": len(jpegs)}
         row["jpeg_noisy"] = noisy_score(jpegs)

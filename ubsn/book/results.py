@@ -11,6 +11,7 @@ from torch import Tensor
 
 import ubsn
 
+PACKAGED = Path(__file__).parent
 PEERS = "ubsn", "ap-bsn", "puca", "lg-bpn"
 PROTOCOL = (
     "This is not the paper's protocol. The paper trains on the 320 whole photographs of SIDD "
@@ -20,11 +21,12 @@ PROTOCOL = (
 
 
 def results_folder() -> Path:
-    """Where `records/` and `weights/` are: in the package, unless `UBSN_RESULTS` names a copy."""
-    return Path(os.environ.get("UBSN_RESULTS") or Path(__file__).parent)
+    """The folder of `records/` and `weights/`: the package's, unless `UBSN_RESULTS` names one."""
+    return Path(os.environ.get("UBSN_RESULTS") or PACKAGED)
 
 
 def record_path(name: str) -> Path:
+    """Where a study writes."""
     return results_folder() / "records" / f"{name}.json"
 
 
@@ -34,7 +36,9 @@ def has_record(name: str) -> bool:
 
 def record(name: str) -> pd.DataFrame:
     """A study's rows. The frame's `attrs` hold its command, data, seeds, hardware and time."""
-    stored = json.loads(record_path(name).read_text(encoding="utf-8"))
+    # What a build cannot recompute, such as others' scores, always comes from the package.
+    path = record_path(name) if has_record(name) else PACKAGED / "records" / f"{name}.json"
+    stored = json.loads(path.read_text(encoding="utf-8"))
     frame = pd.DataFrame(stored.pop("rows"))
     frame.attrs = stored
     return frame
@@ -55,3 +59,24 @@ def gain(change: str, base: str) -> pd.Series:
     """For each seed, the dB by which one variant of the study `ablations` beats another."""
     by_seed = record("ablations").pivot(index="seed", columns="variant", values="psnr")
     return by_seed[change] - by_seed[base]
+
+
+def in_training(model: Any) -> Any:
+    """Make plain calls run LG-BPN with its inner PD, without which it has no blind spot."""
+    options = model.passes.training
+    model.register_forward_pre_hook(lambda _, inputs, __: (inputs, options), with_kwargs=True)
+    return model
+
+
+def readable_speed(row: dict[str, Any]) -> dict[str, str]:
+    """A row of the benchmark as titles and text."""
+    text = dict.fromkeys(("task", "seconds", "baseline", "ratio", "peak memory"), "")
+    text |= {"task": row["task"], "seconds": f"{row['seconds']:.3g}"}
+    if row["against"]:
+        text["baseline"] = f"{row['against']}, {row['baseline']:.3g}\N{NO-BREAK SPACE}s"
+        text["ratio"] = f"{row['baseline'] / row['seconds']:,.1f}x as fast"
+    if row["against"] == "a plain pass":
+        text["ratio"] = f"{row['seconds'] / row['baseline']:.2g} plain passes"
+    if row.get("memory", 0) > 0:
+        text["peak memory"] = f"{row['memory'] / 1e6:,.0f} MB"
+    return text

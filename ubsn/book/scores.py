@@ -1,4 +1,4 @@
-"""Mean PSNR over pairs of noisy and clean images, for chapters and studies alike."""
+"""Small measurements that chapters and studies share."""
 
 import copy
 import json
@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
 import ubsn
 from ubsn.book.data import Pairs
@@ -43,3 +45,10 @@ def best_blur(pairs: Pairs) -> float:
 def log_of(run: Path) -> list[dict[str, float]]:
     """The reports of a training run."""
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def share_within(field: Tensor, distance: float) -> float:
+    """The share of an ERF's magnitude that lies no farther than this from its centre."""
+    rows, columns = (torch.arange(side) - side // 2 for side in field.shape)
+    near = rows[:, None] ** 2 + columns**2 <= distance**2
+    return (field[near].abs().sum() / field.abs().sum()).item()

@@ -13,9 +13,10 @@ from scipy.special import expit
 from ubsn import pixels
 from ubsn.data import camera
 
-TRAIN = "coffee", "rocket", "immunohistochemistry", "retina"
-VAL = "astronaut", "chelsea"
+SCENES = "astronaut", "chelsea", "coffee"
 BLOCK = 256
+BLOCK_ZOOM = 4
+"""A block of SIDD is a small part of a large photograph, and holds little detail."""
 
 
 def photograph(
@@ -26,14 +27,19 @@ def photograph(
 
 
 def block(split: str, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """A noisy and a clean block like SIDD's. Each index has its own place, phone and noise."""
-    names = TRAIN if split == "train" else VAL
-    scene = _scene(names[index % len(names)])
-    rng = np.random.default_rng([index, len(names)])
-    side = BLOCK // 2
+    """A noisy and a clean block like SIDD's. Each index has its own place, phone and noise.
+
+    The split `train` takes the left half of each photograph, and `val` the right half.
+    """
+    half = int(split != "train")
+    scene = np.array_split(_scene(SCENES[index % len(SCENES)]), 2, axis=1)[half]
+    rng = np.random.default_rng([index, half])
+    if split == "train" and index % 2:  # The photographs are all warm, which would teach a tint.
+        scene = scene[..., rng.permutation(3)]
+    side = BLOCK // BLOCK_ZOOM
     top, left = (rng.integers(size - side + 1) for size in scene.shape[:2])
     shot = np.exp(rng.uniform(np.log(0.003), np.log(0.015)))
-    return _through_camera(scene[top : top + side, left : left + side], 2, shot, rng)
+    return _through_camera(scene[top : top + side, left : left + side], BLOCK_ZOOM, shot, rng)
 
 
 def micrograph(seed: int = 0, tissue: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +61,7 @@ def micrograph(seed: int = 0, tissue: bool = False) -> tuple[np.ndarray, np.ndar
 
 
 def write_blocks(folder: Path) -> Path:
-    """Lay out `train/noisy`, `val/noisy` and `val/clean`, with no scene in both splits."""
+    """Lay out `train/noisy`, `val/noisy` and `val/clean`, which share no part of a scene."""
     for kind in ("train/noisy", "val/noisy", "val/clean"):
         (folder / kind).mkdir(parents=True, exist_ok=True)
     for index in range(48):
