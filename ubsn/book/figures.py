@@ -63,7 +63,7 @@ def diagram(model: Any) -> Figure:
     axis.text(0, last_row + 1.4, "denoised", ha="center")
 
     axis.axhspan(blind_row, last_row + 1.8, color=GREEN, alpha=0.08, linewidth=0)
-    side_label = {"rotation": 90, "ha": "center", "va": "center", "style": "italic"}
+    side_label: Any = {"rotation": 90, "ha": "center", "va": "center", "style": "italic"}
     axis.text(-0.65, blind_row / 2, "sees every pixel", **side_label)
     axis.text(-0.65, blind_row + 3.5, "J-invariant", **side_label)
     kinds = {"3x3": BLUE, "blind-spot 3x3, dilation d": ORANGE, "1x1": GREEN}
