@@ -43,6 +43,14 @@ TUNING = {
     "colour start": Stage(
         "colour", steps=4_500, rate=0.0025, last_rate=0.0015, seed=2, shares=COLOUR
     ),
+    "grey finish": Stage(
+        "grey",
+        steps=3_400,
+        rate=0.0025,
+        last_rate=0,
+        seed=3,
+        shares=GREY | {"white": 24, "clean": 7, "grain": 10},
+    ),
 }
 
 
