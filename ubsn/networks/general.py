@@ -30,7 +30,7 @@ class General(nn.Module):
     edge_mode = Layers.edge_mode
     reach = 48
     """It sees farther, but too faintly for tiles to show."""
-    tile = 768
+    tile = 448
 
     def __init__(self, channels: int = 3, width: int = 32) -> None:
         super().__init__()
