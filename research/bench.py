@@ -5,8 +5,6 @@ spends 27 of them on a block, and a plain step plus two passes on a training ste
 """
 
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,19 +17,13 @@ import torch
 from PIL import Image
 
 import ubsn
+from research import movie
+from research.processes import process
 from research.study import Rows, Study
 from ubsn import devices, pixels
 from ubsn.book import log_of
 from ubsn.data import samples
 
-# A child's peak memory starts from its parent's, so a small process does the launching.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-said = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE).stdout.split()
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(float(said[0]) if len(said) == 1 else time.perf_counter() - start, peak)
-"""
 ARRAY = """
 import sys, time, numpy as np, ubsn
 image = np.tile(np.load(sys.argv[1]), (int(sys.argv[2]), int(sys.argv[2]), 1))
@@ -53,13 +45,6 @@ def timed(job: Callable[[], object], repeats: int, warm: bool = True) -> float:
     return float(np.median(times[warm:]))
 
 
-def process(*arguments: object) -> dict[str, Any]:
-    """The seconds and the peak memory of a Python process."""
-    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
-    seconds, peak = map(float, subprocess.check_output(command).split())
-    return {"seconds": seconds, "memory": peak * (1 if sys.platform == "darwin" else 1024)}
-
-
 def row(task: str, seconds: float, against: str = "", baseline: float = 0, **more: Any) -> dict:
     return {"task": task, "seconds": seconds, "against": against, "baseline": baseline} | more
 
@@ -72,7 +57,7 @@ def speed(study: Study) -> Rows:
     bare = torch.no_grad()(
         partial(model, pixels.to_tensor(block)[None].contiguous().to(model.device))
     )
-    repeats = study.size(5, 1)
+    repeats = study.size(3, 1)
     with ubsn.direct():
         plain = timed(bare, repeats)
     yield row("one pass of U-BSN", timed(bare, repeats), "a plain pass", plain)
@@ -82,6 +67,7 @@ def speed(study: Study) -> Rows:
     yield row("default model, one block", default, "the release", 27 * plain)
     yield from _training(study, model, side - 16)
     yield from _files(study, photo, plain)
+    yield from (row(**measured) for measured in movie.movie(study, gigabytes=0.5))
     yield from _tools(study, model)
 
 
@@ -126,6 +112,7 @@ def _files(study: Study, photo: np.ndarray, plain: float) -> Rows:
         shutil.copy(jpeg, folder / f"{index}.jpg")
     cost = denoise(folder)
     cost["seconds"] /= 10
+    cost["processor_seconds"] /= 10
     yield row("the same, for each of a folder of ten", **cost, **baseline)
 
     counts = np.random.default_rng(0).poisson(large[..., 1] / 4)
@@ -158,20 +145,3 @@ def _tools(study: Study, model: ubsn.UBSN) -> Rows:
     yield row(f"evaluate the default model, {len(study.blocks())} blocks", scoring)
     yield row("certify U-BSN", once(partial(ubsn.certify, ubsn.UBSN(width=study.size(128, 2)))))
     yield row("ubsn --help", **process("-m", "ubsn", "--help"))
-
-
-def readable(row: dict[str, Any]) -> dict[str, str]:
-    baseline = ratio = ""
-    if row["against"]:
-        baseline = f"{row['against']}, {row['baseline']:.3g}\N{NO-BREAK SPACE}s"
-        if row["against"] == "a plain pass":
-            ratio = f"{row['seconds'] / row['baseline']:.2g} plain passes"
-        else:
-            ratio = f"{row['baseline'] / row['seconds']:,.1f}x"
-    return {
-        "task": row["task"],
-        "seconds": f"{row['seconds']:.3g}",
-        "baseline": baseline,
-        "ratio": ratio,
-        "peak memory": f"{row['memory'] / 1e6:,.0f} MB" if "memory" in row else "",
-    }

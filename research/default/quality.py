@@ -10,6 +10,7 @@ The variable UBSN_SHARED names a folder that holds `sidd/val/{noisy,clean}`, and
 """
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -62,8 +63,12 @@ def scores(
     data: str, pairs: Pairs, denoise: Callable[[np.ndarray], np.ndarray] = ubsn.denoise
 ) -> dict[str, Any]:
     before = np.array([psnr(noisy, clean) for noisy, clean in pairs])
-    after = np.array([psnr(denoise(noisy), clean) for noisy, clean in pairs])
-    means = {"noisy": before.mean(), "psnr": after.mean()}
+    start = time.process_time()
+    results = [denoise(noisy) for noisy, _ in pairs]
+    seconds = time.process_time() - start
+    megapixels = sum(len(result) * result.shape[1] for result in results) / 1e6
+    after = np.array([psnr(y, clean) for y, (_, clean) in zip(results, pairs, strict=True)])
+    means = {"noisy": before.mean(), "psnr": after.mean(), "seconds": seconds / megapixels}
     return {"data": data, "images": len(pairs), **means, "least_gain": (after - before).min()}
 
 
