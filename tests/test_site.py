@@ -9,6 +9,7 @@ from urllib.parse import unquote, urldefrag
 
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -128,6 +129,7 @@ def photograph():
 IMAGES = {
     "colour": photograph,
     "grey": lambda: (samples.micrograph()[0][:101, :150] // 12).clip(0, 255).astype(np.uint8),
+    "clean": lambda: skimage.data.coffee()[:200, :304],
     "tiny": lambda: photograph()[:3, :5],
 }
 

@@ -35,7 +35,7 @@
   async function start() {
     const ort = await import("./ort.wasm.bundle.min.mjs");
     ort.env.wasm.numThreads = 1;
-    const session = await ort.InferenceSession.create("live/ubsn.onnx");
+    const session = await ort.InferenceSession.create("live/ubsn.onnx", {logSeverityLevel: 3});
     const run = image => session.run({noisy: new ort.Tensor(image, [1, 3, side, side])});
     return {run, before: await run(noisy)};
   }
