@@ -1,5 +1,6 @@
 """The site's ONNX graphs. All are traced from the package, so JavaScript repeats none of them."""
 
+import copy
 import json
 import logging
 import warnings
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from onnx import load_model, save_model
 from onnxscript import FLOAT, INT64
 from onnxscript import opset18 as op
 from torch import Tensor, nn
@@ -15,7 +17,6 @@ from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 
 import ubsn
-from ubsn import book
 from ubsn.checkpoint import onnx
 from ubsn.denoising import restraint
 from ubsn.networks.local import enlarged
@@ -56,13 +57,22 @@ def blind_and_leaky(folder: Path) -> None:
     _write(BlindAndLeaky(), image, ["blind", "leaky"], folder / "ubsn.onnx")
 
 
+def drop_source_notes(path: Path) -> None:
+    """The exporter notes each node's source file, with this computer's folders."""
+    graph = load_model(path)
+    for node in graph.graph.node:
+        node.ClearField("metadata_props")
+    save_model(graph, path)
+
+
 class BlindAndLeaky(nn.Module):
-    """The narrow U-BSN, and the same weights with the finest dilation one less than the rule's."""
+    """The shipped U-BSN, and the same weights with the finest dilation one less than the rule's."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.blind = book.narrow("ubsn")
-        self.leaky = book.narrow("ubsn")
+        self.blind: Any = ubsn.load("ubsn")
+        shared = {id(parameter): parameter for parameter in self.blind.parameters()}
+        self.leaky = copy.deepcopy(self.blind, memo=shared)
         self.leaky.blind[0].dilation -= 1
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:

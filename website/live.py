@@ -28,6 +28,8 @@ def install(target: Path) -> None:
         fetch_runtime(cache)
         export.default_model(cache)
         export.blind_and_leaky(cache)
+        for graph in cache.glob("*.onnx"):
+            export.drop_source_notes(graph)
         draw_examples(cache)
         (cache / stamp).touch()
     shutil.copytree(cache, target, ignore=shutil.ignore_patterns(stamp))
@@ -53,7 +55,5 @@ def draw_examples(folder: Path) -> None:
     for name, noisy in examples.items():
         Image.fromarray(noisy).save(folder / f"{name}-noisy.png")
         Image.fromarray(ubsn.denoise(noisy)).save(folder / f"{name}-denoised.png")
-    # Every fourth pixel, which makes it one of the sub-images that the network learned from.
-    Image.fromarray(portrait[150::4, 350::4][: export.PATCH, : export.PATCH]).save(
-        folder / "patch.png"
-    )
+    eye = portrait[184:, 388:][: export.PATCH, : export.PATCH]
+    Image.fromarray(eye).save(folder / "patch.png")

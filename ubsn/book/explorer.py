@@ -15,7 +15,7 @@ import ubsn
 from ubsn.analysis.certificate import reach_of
 from ubsn.book.show import captioned
 
-BLUE = 86, 180, 233, 255
+BLUE = 1, 115, 178, 255
 
 
 def explorer(model: Any, caption: str) -> None:

@@ -30,7 +30,7 @@
     pen.strokeRect(pixel.x * ZOOM - 1, pixel.y * ZOOM - 1, ZOOM + 2, ZOOM + 2);
   }
   const paintImage = (canvas, image) => paint(canvas, at => `rgb(${channels(image, at)})`);
-  const blue = levels => (levels ? `hsl(205 90% ${Math.max(12, 92 - 26 * Math.log10(1 + 30 * levels))}%)` : "white");
+  const blue = levels => (levels ? `hsl(205 90% ${Math.max(12, 88 - 42 * Math.log10(1 + 3 * levels))}%)` : "white");
 
   async function start() {
     const ort = await import("./ort.wasm.bundle.min.mjs");
