@@ -3,7 +3,7 @@
 It needs the `notebook` extra. Nothing else in the package imports it.
 """
 
-from ubsn.book.data import folder, images, pairs, scratch, source
+from ubsn.book.data import folder, images, most_contrast, pairs, scratch, source
 from ubsn.book.results import (
     PROTOCOL,
     gain,
@@ -28,6 +28,7 @@ __all__ = [
     "images",
     "in_training",
     "log_of",
+    "most_contrast",
     "narrow",
     "noisy_score",
     "pairs",

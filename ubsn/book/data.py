@@ -55,6 +55,11 @@ def images(
     return torch.stack([pixels.to_tensor(pixels.middle(noisy, side)) for noisy in found])
 
 
+def most_contrast(sidd: str, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """A pair that is worth showing: of 24, the one whose clean image has the most contrast."""
+    return max(pairs(sidd, 24, side), key=lambda pair: pair[1].mean(2).std())
+
+
 def _spread(sidd: str, split: sources.Split, count: int) -> list[sources.Item]:
     """An even sample of the split."""
     items = sources.items(folder(sidd), split)
