@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ubsn import book
 from ubsn.book.data import Pairs
-from ubsn.data import sidd
+from ubsn.data import samples, sidd
 from ubsn.errors import require
 
 T = TypeVar("T")
@@ -38,8 +38,10 @@ class Study:
     def scratch(self) -> Path:
         return book.scratch()
 
-    @property
+    @cached_property
     def data(self) -> Path:
+        if self.tiny and not self.sidd:
+            return samples.write_blocks(self.scratch / "blocks", train=2, val=1)
         return book.folder(self.sidd)
 
     @property

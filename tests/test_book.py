@@ -38,11 +38,11 @@ def installed(tmp_path_factory):
     return folder
 
 
-def nbval(chapter, package, folder):
+def nbval(chapter, package, folder, **values):
     notebook = pages.for_download(chapter, None)
     install = notebook.cells.pop(0)
     assert 'pip install ".[notebook]"' in install.source
-    expected.graft(chapter, notebook, chapters.parameters(notebook, "test"))
+    expected.graft(chapter, notebook, chapters.parameters(notebook, "test") | values)
     origin = f"import ubsn\nassert ubsn.__file__.startswith({str(package)!r})"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(origin))
     nbformat.write(notebook, folder / "chapter.ipynb")
@@ -105,7 +105,7 @@ def test_nbval_notices_a_planted_fault(place, installed, tmp_path):
     package = shutil.copytree(installed, tmp_path / "package")
     with (package / "ubsn" / module).open("a") as file:
         file.write(f"\n{line}\n")
-    result = nbval(chapter, package, tmp_path)
+    result = nbval(chapter, package, tmp_path, steps=1)
     assert result.returncode == 1 and "Cell outputs differ" in result.stdout, result.stdout
 
 

@@ -60,14 +60,14 @@ def micrograph(seed: int = 0, tissue: bool = False) -> tuple[np.ndarray, np.ndar
     return noisy.round().clip(0, 4095).astype(np.uint16), clean.round().astype(np.uint16)
 
 
-def write_blocks(folder: Path) -> Path:
+def write_blocks(folder: Path, train: int = 48, val: int = 16) -> Path:
     """Lay out `train/noisy`, `val/noisy` and `val/clean`, which share no part of a scene."""
     for kind in ("train/noisy", "val/noisy", "val/clean"):
         (folder / kind).mkdir(parents=True, exist_ok=True)
-    for index in range(48):
+    for index in range(train):
         noisy, _ = block("train", index)
         Image.fromarray(noisy).save(folder / f"train/noisy/{index:02}.png", compress_level=0)
-    for index in range(16):
+    for index in range(val):
         noisy, clean = block("val", index)
         Image.fromarray(noisy).save(folder / f"val/noisy/{index:02}.png", compress_level=0)
         Image.fromarray(clean).save(folder / f"val/clean/{index:02}.png", compress_level=0)
