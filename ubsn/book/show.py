@@ -5,6 +5,7 @@ import io
 import shlex
 import subprocess
 import sys
+import warnings
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from ubsn.errors import require
 
 def begin(data: str = "") -> None:
     """Set the figures' style, and tell the reader what data the chapter's live cells use."""
+    warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's plain bars serve as well.
     style = {"figure.constrained_layout.use": True, "figure.figsize": (6.4, 3.4)}
     seaborn.set_theme("notebook", "whitegrid", "colorblind", font_scale=0.9, rc=style)
     if data:
