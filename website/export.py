@@ -112,7 +112,9 @@ class BrowserOperators(TorchFunctionMode):
 
 def _round(number: Any, digits: Any = None) -> Any:
     """Python's `round` of a size, for which the exporter has no rule."""
-    return op.Cast(op.Round(op.Cast(number, to=FLOAT.dtype)), to=INT64.dtype)
+    real: Any = op.Cast(number, to=FLOAT.dtype)
+    whole: Any = op.Round(real)
+    return op.Cast(whole, to=INT64.dtype)
 
 
 def _write(
