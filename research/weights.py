@@ -1,5 +1,6 @@
 """How the shipped weights are made: `python -m research.weights default|ubsn`."""
 
+import copy
 import sys
 from typing import Any
 
@@ -27,7 +28,8 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         "widened": NARROW_UBSN | {"steps": 600, "rate": 0.0004, "width": 128},
     },
 }
-GREY = {
+# The shares of each kind of example, as `examples.Examples` names them.
+GREY_1 = {
     "micrograph": 48,
     "white": 29,
     "clean": 10,
@@ -36,22 +38,25 @@ GREY = {
     "real": 1,
     "boosted": 5,
 }
-COLOUR = {"real": 11, "sensor": 25, "processed": 11, "white": 30, "clean": 9, "grain": 7}
-COLOUR |= {"micrograph": 2, "boosted": 5}
+GREY_2 = GREY_1 | {"white": 24, "clean": 7, "grain": 10}
+GREY_3 = GREY_1 | {"micrograph": 60, "white": 22, "clean": 6, "grain": 8}
+COLOUR_1 = {"real": 11, "sensor": 25, "processed": 11, "white": 30, "clean": 9, "grain": 7}
+COLOUR_1 |= {"micrograph": 2, "boosted": 5}
+COLOUR_2 = COLOUR_1 | {"real": 22, "sensor": 30, "white": 28, "clean": 8, "micrograph": 1}
+COLOUR_3 = COLOUR_2 | {"real": 20, "sensor": 90, "processed": 20}
 TUNING = {
-    "grey start": Stage("grey", steps=4_300, rate=0.004, last_rate=0.0018, seed=1, shares=GREY),
-    "colour start": Stage(
-        "colour", steps=4_500, rate=0.0025, last_rate=0.0015, seed=2, shares=COLOUR
+    "grey 1": Stage("grey", steps=4_300, rate=0.004, last_rate=0.0018, seed=1, shares=GREY_1),
+    "grey 2": Stage("grey", steps=3_400, rate=0.0025, last_rate=0, seed=3, shares=GREY_2),
+    "grey 3": Stage("grey", steps=1_800, rate=0.002, last_rate=0, seed=5, shares=GREY_3),
+    "grey 4": Stage("grey", steps=900, rate=0.0015, last_rate=0, seed=6, shares=GREY_3),
+    "colour 1": Stage(
+        "colour", steps=4_500, rate=0.0025, last_rate=0.0015, seed=2, shares=COLOUR_1
     ),
-    "grey finish": Stage(
-        "grey",
-        steps=3_400,
-        rate=0.0025,
-        last_rate=0,
-        seed=3,
-        shares=GREY | {"white": 24, "clean": 7, "grain": 10},
-    ),
+    "colour 2": Stage("colour", steps=3_200, rate=0.0015, last_rate=0, seed=4, shares=COLOUR_2),
+    "colour 3": Stage("colour", steps=500, rate=0.0005, last_rate=0, seed=7, shares=COLOUR_3),
 }
+AVERAGING = {"second student": 0.1, "grey 1": 0.35}
+"""The shares of earlier weights in the colour and in the grey network. They make it sturdier."""
 
 
 def make(name: str, data: str) -> None:
@@ -81,11 +86,16 @@ def tuned(student: Denoiser, data: str) -> tuple[Denoiser, list[dict[str, Any]]]
     model = tuning.from_student(student)
     drawings = examples.draw_scenes()
     lessons = tuning.lessons_by_side(tuning.taught(data, student))
+    earlier = {"second student": copy.deepcopy(model.network.colour)}
     stages = []
     for name, stage in TUNING.items():
         path = RUNS / "default" / f"{name.replace(' ', '-')}.safetensors"
         stages.append({"stage": name} | tuning.tune(model, stage, drawings, lessons, path))
-    return model, stages
+        earlier[name] = copy.deepcopy(getattr(model.network, stage.network))
+    for network, (name, share) in zip(model.network.children(), AVERAGING.items(), strict=True):
+        tuning.move_towards(network, earlier[name], share)
+    averaging = {"stage": "averaging", "settings": AVERAGING, "seconds": 0}
+    return model, [*stages, stages[-1] | averaging]
 
 
 @torch.no_grad()

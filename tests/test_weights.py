@@ -1,26 +1,79 @@
 """What the shipped models promise."""
 
 import io
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 import skimage.data
+import tifffile
+from helpers import same_weights
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import ubsn
+from research.default import examples, quality, tuning
+from research.weights import AVERAGING, RECIPES, TUNING
 from ubsn import checkpoint
 from ubsn.data import samples
 from ubsn.metrics import psnr
+from ubsn.networks import build
 
 PHOTOGRAPHS = "astronaut", "chelsea", "coffee", "rocket"
 
 
-@pytest.mark.parametrize(("model", "least"), [("default", 37.3), ("ubsn", 35.8)])
+@pytest.mark.parametrize(("model", "least"), [("default", 38.22), ("ubsn", 35.8)])
 def test_scores_on_sidd(shared, model, least):
     scores = ubsn.evaluate(shared / "sidd" / "val", model)
     assert scores.count == 160 and scores.noisy_psnr == pytest.approx(23.70, abs=0.005)
     assert scores.psnr >= least
+
+
+@pytest.mark.parametrize(("folder", "least"), [("micrographs", 33.0), ("dslr", 36.88)])
+def test_scores_on_other_real_noise(shared, folder, least):
+    row = quality.scores(folder, quality.pairs(shared / "images" / folder))
+    assert row["psnr"] >= least and row["least_gain"] > -0.45
+
+
+@pytest.mark.parametrize(("folder", "least", "kept"), [("colour", 30.6, 42), ("grey", 27.15, 47)])
+def test_scores_on_white_noise_and_on_none(shared, folder, least, kept):
+    images = quality.read(shared / "images" / folder)
+    assert quality.scores(folder, quality.with_white_noise(images))["psnr"] >= least
+    assert min(psnr(ubsn.denoise(image), image) for image in images) >= kept
+
+
+def test_a_calcium_movie_keeps_the_light_of_its_dim_and_bright_parts(shared):
+    movie = tifffile.imread(shared / "images" / "calcium.tif")
+    result = ubsn.denoise(movie[..., None])[..., 0]
+    assert (
+        np.diff(result.astype(float), axis=0).std() < np.diff(movie.astype(float), axis=0).std() / 3
+    )
+    assert result.mean((1, 2)) == pytest.approx(movie.mean((1, 2)), rel=0.002)
+    brightness = gaussian_filter(movie.mean(0), 4)
+    for part in (brightness < np.median(brightness), brightness > np.median(brightness)):
+        assert result[:, part].mean() == pytest.approx(movie[:, part].mean(), rel=0.02)
+
+
+def test_the_default_carries_the_stages_of_its_recipe():
+    stages = checkpoint.read(checkpoint.locate("default"))[1]["stages"]
+    recipe = RECIPES["default"] | {name: asdict(stage) for name, stage in TUNING.items()}
+    recipe["averaging"] = AVERAGING
+    assert {stage["stage"]: stage["settings"] for stage in stages} == recipe
+
+
+@pytest.mark.parametrize("name", ["grey 4", "colour 2"])
+def test_tuning_changes_one_network_and_is_not_repeated(name, pairs, tmp_path):
+    student = build("one-pass", width=4).eval()
+    lessons = tuning.lessons_by_side(tuning.taught(pairs, student))
+    drawings = examples.draw_scenes(share=0.01)
+    stage = replace(TUNING[name], steps=6)
+    start, first, again = (tuning.from_student(student) for _ in range(3))
+    for model in (first, again):
+        tuning.tune(model, stage, drawings, lessons, tmp_path / "stage.safetensors")
+    assert same_weights(first, again) and all(p.isfinite().all() for p in first.parameters())
+    for network in ("grey", "colour"):
+        same = same_weights(getattr(first.network, network), getattr(start.network, network))
+        assert same == (network != stage.network)
 
 
 def test_sizes():

@@ -3,11 +3,13 @@
 import io
 
 import numpy as np
+import torch
 from PIL import Image
+from scipy.ndimage import convolve
 from scipy.special import ndtr
 
 from research.default.scenes import Rng, blur, fractal
-from ubsn.data.camera import log_uniform
+from ubsn.data.camera import demosaic, log_uniform
 
 Pair = tuple[np.ndarray, np.ndarray]
 """An input and its target."""
@@ -29,6 +31,8 @@ def grain(scene: np.ndarray, rng: Rng, levels: float, coarsest: float) -> np.nda
     """Film grain, or noise that resizing and compression have smeared."""
     size = rng.uniform(0.3, coarsest)
     noise = _unit(blur(rng.standard_normal(scene[:1].shape, np.float32), size))
+    if len(scene) == 1 and coarsest < 1 and rng.random() < 0.4:
+        noise = _unit(smeared(rng.standard_normal(scene.shape), rng))
     if len(scene) == 3:
         dyes = blur(rng.standard_normal(scene.shape, np.float32), size * log_uniform(rng, 1, 4))
         noise = _unit(noise + _unit(dyes) * log_uniform(rng, 0.15, 2.5))
@@ -45,11 +49,9 @@ def detector(scene: np.ndarray, rng: Rng) -> Pair:
     spread = np.sqrt(excess**2 * photon * counted + read**2)
     noise = counted - scene + spread * rng.standard_normal(scene.shape, np.float32)
 
-    kind = rng.choice(["white", "smeared", "along rows"], p=[0.4, 0.42, 0.18])
+    kind = rng.choice(["white", "smeared", "along rows"], p=[0.3, 0.58, 0.12])
     if kind == "smeared":
-        smeared = blur(noise, rng.uniform(0.45, 1.0)) + noise * rng.uniform(0, 0.08)
-        smeared += blur(noise, rng.uniform(1.5, 3)) * max(0, rng.uniform(-0.4, 0.9))
-        noise = _unit(smeared) * noise.std() * rng.uniform(0.5, 1)
+        noise = _unit(smeared(noise, rng)) * noise.std() * rng.uniform(0.5, 1)
     elif kind == "along rows":
         noise = blur(noise, (0, rng.uniform(0.3, 0.8)))
     if rng.random() < (0.5 if kind == "smeared" else 0.1):
@@ -64,6 +66,48 @@ def detector(scene: np.ndarray, rng: Rng) -> Pair:
     over = (scene - 1) / sigma
     lost = sigma * (over * ndtr(over) + np.exp(-(over**2) / 2) / np.sqrt(2 * np.pi))
     return np.round((scene + noise).clip(max=1) * 255) / 255, scene - lost
+
+
+def smeared(noise: np.ndarray, rng: Rng) -> np.ndarray:
+    """White noise after a blur, a sharper filter, a stencil or demosaicing.
+
+    A network that has met only one shape of spectrum takes any other for detail.
+    """
+    kind = rng.choice(
+        ["blur", "filter", "stencil", "bilinear", "Malvar"], p=[0.1, 0.15, 0.6, 0.05, 0.1]
+    )
+    if kind == "blur":
+        result = blur(noise, rng.uniform(0.45, 1.0))
+    elif kind == "filter":
+        side = noise.shape[-1]
+        across, down = np.meshgrid(np.fft.rfftfreq(side), np.fft.fftfreq(side))
+        frequency = np.linalg.norm([across, down * rng.uniform(0.85, 1.15)], rng.uniform(1.5, 4), 0)
+        passed = 1 / np.sqrt(1 + (frequency / rng.uniform(0.17, 0.35)) ** rng.uniform(3, 12))
+        result = np.fft.irfft2(np.fft.rfft2(noise) * passed)
+    elif kind == "stencil":  # Its spectrum may have a ring of zeros, and rise again beyond it.
+        centre, corner = rng.uniform(0.8, 2.6), rng.uniform(0.15, 0.8)
+        stencil = np.array([[[corner, 1, corner], [1, centre, 1], [corner, 1, corner]]])
+        checks = np.indices(noise.shape).sum(0) % 2 * 2 - 1
+        result = convolve(noise * (1 + checks * rng.uniform(-1, 1) * rng.integers(2)), stencil)
+        result -= blur(result, rng.uniform(0.7, 1.3)) * rng.uniform(0, 0.7)  # sharpened
+    else:
+        result = np.stack([_demosaiced(plane, kind == "Malvar", rng) for plane in noise])
+        result = blur(result, rng.uniform(0.2, 0.7))
+    result = _unit(result)
+    result += blur(result, rng.uniform(1, 3)) * rng.uniform(-0.5, 0.9) * (rng.random() < 0.6)
+    return result + _unit(noise) * rng.uniform(0, 0.15) * (rng.random() < 0.4)
+
+
+def _demosaiced(raw: np.ndarray, sharp: bool, rng: Rng) -> np.ndarray:
+    """One colour from behind a Bayer mosaic, or a mix of the three."""
+    if sharp:
+        colours = demosaic(torch.from_numpy(raw).float()[None])[0].numpy()
+    else:
+        rows, columns = np.indices(raw.shape) % 2
+        masks = np.stack([rows + columns == count for count in range(3)]).astype(float)
+        tent = np.outer([1, 2, 1], [1, 2, 1])[None]
+        colours = convolve(raw * masks, tent) / convolve(masks, tent)
+    return np.tensordot(rng.dirichlet([0.5] * 3), colours, 1)
 
 
 def with_flat_shape(pair: Pair, rng: Rng) -> Pair:

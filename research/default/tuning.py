@@ -105,6 +105,12 @@ def tune(
     return {"settings": asdict(stage), "seconds": seconds, "hardware": hardware}
 
 
+@torch.no_grad()
+def move_towards(network: nn.Module, other: nn.Module, share: float) -> None:
+    for ours, theirs in zip(network.parameters(), other.parameters(), strict=True):
+        ours.lerp_(theirs, share)
+
+
 def _loss(network: nn.Module, examples: list[Any], floor: float) -> torch.Tensor:
     noisy, target, boost = (
         torch.from_numpy(np.stack(part)).float() for part in zip(*examples, strict=True)

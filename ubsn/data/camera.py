@@ -73,10 +73,15 @@ def photograph(scene: Tensor, shot: float, rng: np.random.Generator) -> tuple[Te
             measured.clamp(min=0),
             raw * torch.special.ndtr(raw / spread) + spread * density,
         )
-    both = F.pad(torch.stack([measured.clamp(max=1), raw])[:, None], [2] * 4, "reflect")
-    linear = _mix(matrix, F.pixel_shuffle(F.conv2d(both, _DEMOSAIC, stride=2), 2)).clamp(0, 1)
+    linear = _mix(matrix, demosaic(torch.stack([measured.clamp(max=1), raw]))).clamp(0, 1)
     srgb = torch.where(linear < 0.0031308, linear * 12.92, 1.055 * power(linear, 1 / 2.4) - 0.055)
     return (srgb[0] * 255).round() / 255, srgb[1]
+
+
+def demosaic(raw: Tensor) -> Tensor:
+    """RGGB mosaics `(N, H, W)` to `(N, 3, H, W)`."""
+    padded = F.pad(raw[:, None], [2] * 4, "reflect")
+    return F.pixel_shuffle(F.conv2d(padded, _DEMOSAIC, stride=2), 2)
 
 
 def power(x: Tensor, exponent: float) -> Tensor:

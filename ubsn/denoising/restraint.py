@@ -16,7 +16,7 @@ MEASURES = 6
 """How many numbers `measure` gives for a block."""
 WITNESSES = 0.1
 """The share of a picture that must be clean."""
-MARGIN = 3.0
+MARGIN = 2.0
 """How much stronger noise may be than it is in the cleanest parts."""
 LEVELS = 16
 """The number of brightnesses at which the noise is judged."""
@@ -63,7 +63,7 @@ def gains(measures: Tensor) -> Tensor:
     whiteness = (around((before - after).square(), 5) / removed).sqrt()
     # Each of these passes from 0 to 1 between what textures reach and what noise does.
     white = (whiteness - 0.86) / 0.08 * (coloured < 0.001 * removed)
-    colourful = (coloured / removed - 0.15) / 0.15
+    colourful = (coloured / removed - 0.12) / 0.13
     gain = (ceiling.square() / removed).maximum(white).maximum(colourful)
     return gain.clamp(0, 1).float()
 

@@ -121,7 +121,9 @@ class Grey(Boosted):
 def _keeping_light(correction: Tensor, room: Tensor) -> Tensor:
     """Give back the light that a neighbourhood lost or gained, to each pixel by its `room`."""
     spread = partial(F.avg_pool2d, kernel_size=5, stride=1, padding=2)  # Symmetry keeps the sum.
-    excess = spread(block_means(correction)) / spread(block_means(room)).clamp(min=TINY)
+    gained = block_means(correction)
+    gained = gained / spread(torch.ones_like(gained))  # or some would spill over the edges
+    excess = spread(gained) / spread(block_means(room)).clamp(min=TINY)
     return correction - room * F.interpolate(spread(excess), scale_factor=CELLS)[:, :, None]
 
 
