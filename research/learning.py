@@ -97,7 +97,7 @@ def _row(study: Study, label: str, pairs: dict[str, Pair]) -> dict[str, Any]:
     def by(model: Any) -> Callable[[np.ndarray], np.ndarray]:
         return lambda noisy: ubsn.denoise(noisy[..., None], model)[..., 0]
 
-    times = (0, 0.7, 1, 1.4, 2) if len(scored[0][0]) > 1 else (0,)
+    times = (0, 0.7, 1, 1.4, 2, 2.8) if len(scored[0][0]) > 1 else (0,)
     results = [by(model)(noisy) for noisy, _ in scored]
     both = [(noisy, result, clean) for (noisy, clean), result in zip(scored, results, strict=True)]
     trained = [_gain(*images) for images in both]

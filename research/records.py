@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pandas as pd
 import torch
 
-from research import bench, studies
+from research import bench, learning, studies
 from research.default import quality
 from research.study import Rows, Study, from_environment
 from ubsn import book, devices
@@ -24,14 +24,14 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "erf": studies.erf,
     "claims": studies.claims,
     "five-minutes": studies.five_minutes,
-    "five-minutes-single": studies.five_minutes_single,
+    "own-data": learning.own_data,
     "shipped": studies.shipped,
     "quality": quality.quality,
     "costs": studies.costs,
     "speed": bench.speed,
 }
 ON_GPU = "costs", "speed"
-SYNTHETIC = "five-minutes-single", "costs"
+SYNTHETIC = ("costs",)
 
 
 def compute(name: str, study: Study, suffix: str = "") -> None:

@@ -5,8 +5,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import skimage.data
-import tifffile
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -18,7 +16,6 @@ from ubsn.analysis import efficiency
 from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score, share_within
 from ubsn.book.data import Pairs
 from ubsn.book.results import PEERS, record_path, results_folder
-from ubsn.data import samples
 from ubsn.files import atomic
 from ubsn.networks import NETWORKS
 from ubsn.networks.base import Inference
@@ -178,23 +175,6 @@ def five_minutes(study: Study) -> Rows:
     """`ubsn train` with no options, on the book's camera data."""
     model = ubsn.train(study.data, study.scratch / "five-minutes", **_sized(study))
     yield _against_blur("camera sRGB", model, study.blocks(160))
-
-
-def five_minutes_single(study: Study) -> Rows:
-    """`ubsn train` with no options, on one image with white noise."""
-    clean = skimage.data.astronaut()
-    counted = np.random.default_rng(0).poisson(clean / 255 * 30) * 8.5
-    kinds = {
-        "Poisson noise, one RGB image": (counted.round().clip(0, 255).astype(np.uint8), clean),
-        "12-bit grey, one image of filaments": samples.micrograph(),
-        "12-bit grey, one image of tissue": samples.micrograph(tissue=True),
-    }
-    for number, (kind, pair) in enumerate(kinds.items()):
-        tifffile.imwrite(study.scratch / "noisy.tif", pair[0])
-        model = ubsn.train(
-            study.scratch / "noisy.tif", study.scratch / f"single-{number}", **_sized(study)
-        )
-        yield _against_blur(kind, model, [pair])
 
 
 def _against_blur(kind: str, model: Denoiser, pairs: Pairs) -> dict[str, Any]:

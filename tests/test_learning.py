@@ -119,7 +119,8 @@ def test_stripes_get_a_whole_row_or_column_and_fade(turned, tmp_path, rng):
     model = ubsn.train(stored(tmp_path / "a.tif", turn(noisy)), tmp_path / "run", **QUICK)
     result = turn(ubsn.denoise(turn(noisy), model))
     assert model.blind_spot == ((0, 1) if turned else (1, 0)) and ubsn.certify(model).blind
-    assert (result - clean).mean(1).std() < 0.5 * (noisy - clean).mean(1).std()
+    assert (result - clean).mean(1).std() < 0.4 * (noisy - clean).mean(1).std()
+    assert rms(result - clean) < min(rms(gaussian_filter(noisy, s) - clean) for s in (1, 1.5, 2))
 
 
 def test_a_movie_uses_its_neighbours_and_a_flash_stays_in_its_frame(tmp_path, rng):

@@ -9,10 +9,11 @@ import numpy as np
 
 from ubsn import checkpoint, pixels
 from ubsn.analysis import noise
-from ubsn.denoising import channels, fitting, values
+from ubsn.denoising import channels, fitting, stripes, values
 from ubsn.denoising.general import GeneralRunner
 from ubsn.denoising.runner import Runner
 from ubsn.errors import require
+from ubsn.networks import design
 from ubsn.networks.general import General
 from ubsn.networks.stack import neighbours_of
 
@@ -120,10 +121,14 @@ def denoise_planes(
         if not strength:
             yield from (plane.astype(dtype) for plane in originals)
             continue
+        if 0 in design.sides(model.blind_spot):
+            prepared = stripes.removed(runner, inputs, rescale)
+        else:
+            prepared = inputs
         faint = dtype.kind != "f" and any(values.is_faint(group[0]) for group in inputs)
         unrounded = faint or model.inference.keep_mean
         working = np.result_type(dtype, np.float32) if unrounded else dtype
-        results = channels.run(runner, inputs, working, rescale)
+        results = channels.run(runner, prepared, working, rescale)
         for plane, (colour, *_), result in zip(originals, inputs, results, strict=True):
             if model.inference.keep_mean:
                 result += colour.mean((0, 1), np.float64) - result.mean((0, 1), np.float64)

@@ -35,7 +35,13 @@ def noise_curve(channel: np.ndarray) -> Curve:
     number = np.digitize(mean, np.linspace(mean.min(), mean.max(), BINS + 1)[1:-1])
     bins = [np.flatnonzero(number == n) for n in np.unique(number)]
     calm = [b[np.argsort(coarse[b])[: max(32, len(b) // 4)]] for b in bins]
-    return np.array([mean[c].mean() for c in calm]), np.array([fine[c].mean() for c in calm])
+    levels = np.array([mean[c].mean() for c in calm])
+    variances = np.array([fine[c].mean() for c in calm])
+    # Small things are brighter than any patch, and their noise grows on with their light.
+    weights = np.sqrt([len(c) for c in calm])
+    slope = np.polyfit(levels, variances, 1, w=weights)[0] if len(calm) > 1 else 0
+    at_peak = variances[-1] + max(slope, 0) * (channel.max() - levels[-1])
+    return np.append(levels, channel.max()), np.append(variances, at_peak)
 
 
 def blend(noisy: Tensor, predicted: Tensor, curves: list[Curve]) -> Tensor:

@@ -31,8 +31,6 @@ class Denoiser(nn.Module):
 
     neighbours = 0
     """How many planes of a stack it can use on each side, given as further channels."""
-    may_turn = True
-    """Whether it treats rows and columns alike."""
 
     def __init__(self, network: nn.Module, channels: int = 3, name: str = OWN) -> None:
         super().__init__()
@@ -48,6 +46,17 @@ class Denoiser(nn.Module):
         self.padding: str = getattr(network, "edge_mode", "constant")
         self.reach: int = getattr(network, "reach", 128)
         self.tile: int = getattr(network, "tile", 512)
+
+    @property
+    def blind_spot(self) -> Spot:
+        """A single pixel, as far as we know, unless the network was built with another."""
+        return self.options.get("blind_spot", 1)
+
+    @property
+    def may_turn(self) -> bool:
+        """Whether it treats rows and columns alike."""
+        height, width = design.sides(self.blind_spot)
+        return height == width
 
     @property
     def device(self) -> torch.device:
@@ -125,15 +134,11 @@ class UBSN(Denoiser):
         """The blind-spot convolutions, finest first."""
         return self.network.blind
 
-    @property
-    def blind_spot(self) -> Spot:
-        return self.options["blind_spot"]
-
     def fit_to(self, spot: Spot) -> None:
         """Take this blind spot, and the last step of inference that suits it if there is no PD."""
         self.set_blind_spot(spot)
         if self.inference.stride == 1:
-            white = design.sides(spot) == (1, 1)
+            white = max(design.sides(spot)) == 1  # but for any stripes
             narrowed = bool(self.passes.first)
             self.inference = replace(self.inference, smooth=narrowed, blend=white)
 
@@ -144,7 +149,6 @@ class UBSN(Denoiser):
             layer.dilation = level.taps(spot)
         # The finest level's blind spot narrows for inference, as in AT-BSN (Chen et al., 2024).
         height, width = design.sides(spot)
-        self.may_turn = height == width
         narrowed = [1] + [spot] * (len(self.levels) - 1)
         options = {"blind_spots": narrowed} if min(height, width) > 1 else {}
         self.passes = Passes(first=options, refining=options)

@@ -11,7 +11,7 @@ from torch import nn
 from ubsn import pixels
 from ubsn.analysis import noise
 from ubsn.denoising import values
-from ubsn.networks import build
+from ubsn.networks import build, design
 from ubsn.networks.base import ONE_PASS, Inference, Range
 from ubsn.networks.blindspot import BlindConv
 from ubsn.networks.design import Spot
@@ -29,7 +29,7 @@ def blind(
     neighbours: int,
 ) -> tuple[Denoiser, str]:
     """A blind-spot model and the name of its loss, for data whose noise asks for these spots."""
-    white = spots == {1}
+    white = all(max(design.sides(spot)) == 1 for spot in spots)  # but for any stripes
     shuffled = settings.strides != (1,)
     colour = all(map(values.is_photograph, planes)) and not values.is_grey(planes[0])
     camera = colour and not white
