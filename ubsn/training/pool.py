@@ -11,6 +11,7 @@ import numpy as np
 from ubsn.denoising import values
 from ubsn.networks.design import Spot
 from ubsn.networks.stack import neighbours_of
+from ubsn.pixels import middle
 from ubsn.training.survey import Data, Source
 
 MEMORY = 2**29
@@ -34,6 +35,11 @@ class Plane:
     def rows(self, rows: slice) -> "Plane":
         neighbours = [other[rows] for other in self.neighbours]
         return replace(self, pixels=self.pixels[rows], neighbours=neighbours)
+
+    def detached(self) -> "Plane":
+        """A copy that keeps no large plane in memory. The middle stands for the whole."""
+        neighbours = [other.copy() for other in self.neighbours]
+        return Plane(self.pixels.copy(), neighbours, self.spot, middle(self.whole, 512).copy())
 
 
 class Group:
@@ -139,7 +145,7 @@ class Pool:
             self._cuts[index] = height - min(self._side, max(8, height // 48 * 8))
             planes = self._loaded[index].result()
             few = planes[:: max(1, len(planes) * len(tall) // HELD_CLIPS)]
-            strips += [plane.rows(slice(self._cuts[index], None)) for plane in few]
+            strips += [plane.rows(slice(self._cuts[index], None)).detached() for plane in few]
         return Window(strips, self._side) if strips else None
 
 
