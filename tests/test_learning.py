@@ -59,6 +59,12 @@ def test_each_channel_is_treated_in_its_own_range(model, rng):
     assert np.abs(together - np.dstack([ubsn.denoise(c, model) for c in (dim, bright)])).max() <= 1
 
 
+def test_a_sharp_image_with_little_noise_is_not_made_worse(model, rng):
+    light = 10_000 * scene()
+    counts = rng.poisson(light).astype("f4")
+    assert rms(ubsn.denoise(counts, model) - light) < 1.05 * rms(counts - light)
+
+
 @pytest.mark.parametrize("value", [4095, -9999, -3.4e38])
 def test_outliers_and_borders_harm_only_themselves(value, model, rng):
     clean = 1000 + 60 * scene()

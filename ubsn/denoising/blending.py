@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-RADIUS = 20
-"""Of the window in which distances are averaged."""
+RADIUS, NEAR = 20, 3
+"""The radii of the two windows in which distances are averaged."""
 FARTHEST = 25
-"""No pixel counts for more than this many times its noise's variance, however hot it is."""
+"""In the wide one no pixel counts for more than this many times its noise's variance."""
 PATCH, PATCHES, BINS = 8, 16_000, 16
 Curve = tuple[np.ndarray, np.ndarray]
 """Intensities, and the variance of the noise at each."""
@@ -37,10 +37,18 @@ def noise_curve(channel: np.ndarray) -> Curve:
     calm = [b[np.argsort(coarse[b])[: max(32, len(b) // 4)]] for b in bins]
     levels = np.array([mean[c].mean() for c in calm])
     variances = np.array([fine[c].mean() for c in calm])
+    if len(calm) == 1 or not variances.all():
+        return levels, variances
+    # Shot and read noise make a line. What edges add lies above it, and is weighed down.
+    precision = np.sqrt([len(c) for c in calm]) / variances
+    line = variances
+    for _ in range(5):
+        weights = precision * np.minimum(1, 1.2 * line / variances) ** 4
+        fit = np.polyfit(levels - levels[0], variances, 1, w=weights)
+        line = np.polyval(fit, levels - levels[0]).clip(variances.min())
+    variances = np.minimum(variances, 2 * line)
     # Small things are brighter than any patch, and their noise grows on with their light.
-    weights = np.sqrt([len(c) for c in calm])
-    slope = np.polyfit(levels, variances, 1, w=weights)[0] if len(calm) > 1 else 0
-    at_peak = variances[-1] + max(slope, 0) * (channel.max() - levels[-1])
+    at_peak = variances[-1] + max(fit[0], 0) * (channel.max() - levels[-1])
     return np.append(levels, channel.max()), np.append(variances, at_peak)
 
 
@@ -48,14 +56,23 @@ def blend(noisy: Tensor, predicted: Tensor, curves: list[Curve]) -> Tensor:
     """Of `(N, C, H, W)` tensors, with a curve for each channel of each image."""
     channels = zip(predicted.flatten(0, 1).cpu().numpy(), curves, strict=True)
     variances = np.stack([np.interp(channel, *curve) for channel, curve in channels])
-    variance = torch.from_numpy(variances).to(noisy).view(noisy.shape)
+    variance = torch.from_numpy(variances).to(noisy).view(noisy.shape).clamp(min=1e-12)
     distance = noisy - predicted
     counted = torch.minimum(distance.square(), FARTHEST * variance)
-    noise_share = _local(variance) / _local(counted).clamp(min=1e-30)
-    return predicted + distance * (1 - noise_share).clamp(min=0)
+    wide = _local(counted, RADIUS) / _local(variance, RADIUS)
+    near = _local(distance.square(), NEAR) / _local(variance, NEAR)
+    # A small window says little, unless it holds far more than noise: a sharp edge or a hot pixel.
+    sure = ((near - 2.5) / 2).clamp(0, 1)
+    return predicted + distance * torch.maximum(_signal(wide), sure * _signal(near))
 
 
-def _local(x: Tensor) -> Tensor:
-    side = 2 * RADIUS + 1
-    padded = F.pad(x, [RADIUS] * 4, "replicate")
+def _signal(ratio: Tensor) -> Tensor:
+    """The signal's share in distances whose squares are this many times the noise's variance."""
+    return 1 - 1 / ratio.clamp(min=1)
+
+
+def _local(x: Tensor, radius: int) -> Tensor:
+    """The sum over a window, up to a factor. Nothing is counted beyond the image's edges."""
+    side = 2 * radius + 1
+    padded = F.pad(x, [radius] * 4)
     return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), stride=1), (1, side), stride=1)
