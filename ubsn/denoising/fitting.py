@@ -15,8 +15,8 @@ def spot_for(found: noise.Noise) -> design.Spot:
     height, width = found.shape
     if min(height, width) <= 1:
         return 1 if height == width else (height, width)
-    # Demosaicing ties a pixel to more of its neighbours than the correlations show.
-    return found.blind_spot if len(found.levels) == 3 else min(height, width)
+    # Interpolated noise can be predicted from one ring farther out than it is correlated.
+    return min(height, width) + 2
 
 
 def fitted(model: Denoiser, planes: list[np.ndarray]) -> UBSN:

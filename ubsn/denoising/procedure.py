@@ -38,7 +38,7 @@ def infer(
     assert isinstance(estimate, Tensor)
     estimate /= plan.passes
 
-    if plan.smooth:
+    for _ in range(plan.smooth):
         bordered = pad(estimate, 1, 1, 1, 1, "reflect")
         estimate = F.avg_pool2d(F.avg_pool2d(bordered, 2, stride=1), 2, stride=1)
     if plan.refinements:

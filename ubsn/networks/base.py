@@ -21,10 +21,12 @@ class Inference:
     """The number of passes of random-replacing refinement (R3)."""
     replace: float = 0.16
     """The chance that R3 puts a noisy value back."""
-    smooth: bool = False
-    """A 3x3 binomial blur of the first estimate, for networks trained with a wide blind spot."""
+    smooth: int = 0
+    """How many 3x3 binomial blurs the first estimate gets, after a wide blind spot has narrowed."""
     blend: bool = False
     """Mix each noisy pixel back in as far as it can be trusted. Only for white noise."""
+    narrow: int = 1
+    """The side to which a U-BSN's blind spot narrows, if it is wider than that both ways."""
     keep_mean: bool = False
     """Shift each channel of the result so that it has the mean of the noisy one."""
     measure: bool = False
@@ -34,6 +36,7 @@ class Inference:
         require(self.stride in range(1, 17), "stride must be from 1 to 16")
         require(self.passes in range(1, 257), "passes must be from 1 to 256")
         require(self.refinements in range(257), "refinements must be from 0 to 256")
+        require(self.smooth in range(17), "smooth must be from 0 to 16")
         require(0 <= self.replace <= 1, "replace must be between 0 and 1")
 
 

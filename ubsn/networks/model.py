@@ -31,6 +31,7 @@ class Denoiser(nn.Module):
 
     neighbours = 0
     """How many planes of a stack it can use on each side, given as further channels."""
+    passes = Passes()
 
     def __init__(self, network: nn.Module, channels: int = 3, name: str = OWN) -> None:
         super().__init__()
@@ -41,7 +42,6 @@ class Denoiser(nn.Module):
         """With the name, all that `build` needs to make the network again."""
         self.range = Range(scale=(1.0,) if name == OWN else (255.0,))
         self.inference = ONE_PASS
-        self.passes = Passes()
         self.multiple: int = getattr(network, "multiple", 32)
         self.padding: str = getattr(network, "edge_mode", "constant")
         self.reach: int = getattr(network, "reach", 128)
@@ -89,8 +89,8 @@ class UBSN(Denoiser):
             has twice as many.
         depth: Number of scales: four, unless there is a width for each.
         blind_spot: Odd side of the square that an output pixel cannot see, or its height and width,
-            of which 0 is a whole column or row. `ubsn.denoise` narrows one that is wide both ways
-            to one pixel, so that acts only in training and in bare calls.
+            of which 0 is a whole column or row. `ubsn.denoise` narrows one that is wide both ways,
+            by default to one pixel, so that acts only in training and in bare calls.
         extra: Additional 3x3 layers on the skip branch of the first levels.
         neighbours: How many planes of a stack to use on each side. They are given as further
             channels after the plane's own: the one before, the one after, and so on outwards.
@@ -134,24 +134,35 @@ class UBSN(Denoiser):
         """The blind-spot convolutions, finest first."""
         return self.network.blind
 
+    @property
+    def passes(self) -> Passes:  # type: ignore[override]
+        """The finest level's blind spot narrows for inference, as in AT-BSN (Chen et al., 2024)."""
+        if min(design.sides(self.blind_spot)) <= self.inference.narrow:
+            return Passes()
+        narrowed = [self.inference.narrow] + [self.blind_spot] * (len(self.levels) - 1)
+        return Passes(first={"blind_spots": narrowed}, refining={"blind_spots": narrowed})
+
     def fit_to(self, spot: Spot) -> None:
-        """Take this blind spot, and the last step of inference that suits it if there is no PD."""
+        """Take this blind spot, and the last steps of inference that suit it if there is no PD."""
         self.set_blind_spot(spot)
-        if self.inference.stride == 1:
-            white = max(design.sides(spot)) == 1  # but for any stripes
-            narrowed = bool(self.passes.first)
-            self.inference = replace(self.inference, smooth=narrowed, blend=white)
+        if self.inference.stride > 1:
+            return
+        height, width = design.sides(spot)
+        # Micrographs have less fine detail than photographs, and gain from a gentler narrowing.
+        narrow, blurs = (3, 2) if self.range.adaptive else (1, 1)
+        self.inference = replace(
+            self.inference,
+            narrow=narrow,
+            smooth=blurs if min(height, width) > 1 else 0,
+            blend=max(height, width) == 1,  # The noise is white, but for any stripes.
+        )
 
     def set_blind_spot(self, spot: Spot) -> None:
         """Move the taps. The weights stay as they are."""
         self.options["blind_spot"] = spot
         for layer, level in zip(self.blind, self.levels, strict=True):
             layer.dilation = level.taps(spot)
-        # The finest level's blind spot narrows for inference, as in AT-BSN (Chen et al., 2024).
         height, width = design.sides(spot)
-        narrowed = [1] + [spot] * (len(self.levels) - 1)
-        options = {"blind_spots": narrowed} if min(height, width) > 1 else {}
-        self.passes = Passes(first=options, refining=options)
         self.reach = max(
             (level.dilation(max(height, width, 1)) + 1) * level.scale + level.reach - 1
             for level in self.levels
