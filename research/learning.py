@@ -2,7 +2,7 @@
 
 The micrographs are from the FMD data set (Zhang et al., CVPR 2019), in `images/micrographs` of the
 folder that UBSN_SHARED names. The movie and the striped images are simulated from their references.
-Without that folder, our own drawn micrographs stand in.
+At the tiny size, a drawn micrograph stands in.
 """
 
 import os
@@ -19,6 +19,7 @@ import ubsn
 from research.study import RUNS, Rows, Study
 from ubsn import formats
 from ubsn.data import samples
+from ubsn.errors import require
 
 STEPS = 1500
 MICROSCOPES = {"confocal": "Confocal", "two-photon": "TwoPhoton", "wide-field": "WideField"}
@@ -61,9 +62,10 @@ def striped(fields: list[np.ndarray]) -> dict[str, Pair]:
 
 
 def _micrographs(study: Study) -> dict[str, Pair]:
-    if study.tiny or not os.environ.get("UBSN_SHARED"):
+    if study.tiny:
         noisy, clean = ((image[None] // 16).astype(np.uint8) for image in samples.micrograph())
         return {"drawn_1": (noisy, clean)}
+    require(os.environ.get("UBSN_SHARED"), "UBSN_SHARED must name a folder with images/micrographs")
     folder = Path(os.environ["UBSN_SHARED"], "images", "micrographs")
     return {
         file.stem: (_opened(file), _opened(folder / "clean" / file.name))

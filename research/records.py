@@ -31,7 +31,8 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "speed": bench.speed,
 }
 ON_GPU = "costs", "speed"
-SYNTHETIC = ("costs",)
+OTHER_DATA = {"costs": "synthetic", "own-data": "FMD micrographs"}
+"""For the studies that do not use the book's data."""
 
 
 def compute(name: str, study: Study, suffix: str = "") -> None:
@@ -39,7 +40,7 @@ def compute(name: str, study: Study, suffix: str = "") -> None:
     rows = list(STUDIES[name](study))
     record = {
         "command": "make gpu" if suffix else f"make records STUDIES={name}",
-        "data": "synthetic" if name in SYNTHETIC else study.source,
+        "data": OTHER_DATA.get(name, study.source),
         "seeds": sorted({row.get("seed", 0) for row in rows}),
         "hardware": devices.hardware(),
         "seconds": round(time.perf_counter() - start),
