@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -62,6 +63,7 @@ def test_every_command_takes_it(mine, pairs, run):
         (row,) = json.loads(run("profile", *target, "--steps", 1, "--json")[1])
         assert row["macs"] == 256**2 * (3 * 4 * 9 + 4 * 4 * 9 + 4 * 3)
     assert run("export", "-o", "m.onnx", *stored)[0] == 0
+    assert b".py" not in Path("m.onnx").read_bytes()  # The file names none of the user's folders.
     x = torch.rand(1, 3, 21, 70)
     exported = onnxruntime.InferenceSession("m.onnx").run(None, {"noisy": x.numpy()})[0]
     assert np.abs(exported - model(x).detach().numpy()).max() < 1e-4

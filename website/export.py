@@ -2,14 +2,11 @@
 
 import copy
 import json
-import logging
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from onnx import load_model, save_model
 from onnxscript import FLOAT, INT64
 from onnxscript import opset18 as op
 from torch import Tensor, nn
@@ -55,14 +52,6 @@ def holding_back(folder: Path) -> None:
 def blind_and_leaky(folder: Path) -> None:
     image = {"noisy": torch.rand(1, 3, PATCH, PATCH)}
     _write(BlindAndLeaky(), image, ["blind", "leaky"], folder / "ubsn.onnx")
-
-
-def drop_source_notes(path: Path) -> None:
-    """The exporter notes each node's source file, with this computer's folders."""
-    graph = load_model(path)
-    for node in graph.graph.node:
-        node.ClearField("metadata_props")
-    save_model(graph, path)
 
 
 class BlindAndLeaky(nn.Module):
@@ -120,17 +109,12 @@ def _round(number: Any, digits: Any = None) -> Any:
 def _write(
     module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path, free: Any = None
 ) -> None:
-    logging.getLogger("torch.onnx").setLevel("ERROR")
-    with ubsn.direct(), warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            module.eval(),
-            tuple(inputs.values()),
-            path,
-            input_names=list(inputs),
-            output_names=outputs,
-            dynamic_shapes=((free,) * len(inputs),) if free else None,
-            custom_translation_table={round: _round},
-            optimize=False,  # which would drop the sums with tiny constants that keep out NaN
-            external_data=False,
-            verbose=False,
-        )
+    onnx.trace(
+        module,
+        inputs,
+        outputs,
+        path,
+        dynamic_shapes=((free,) * len(inputs),) if free else None,
+        custom_translation_table={round: _round},
+        optimize=False,  # which would drop the sums with tiny constants that keep out NaN
+    )

@@ -28,8 +28,6 @@ def install(target: Path) -> None:
         fetch_runtime(cache)
         export.default_model(cache)
         export.blind_and_leaky(cache)
-        for graph in cache.glob("*.onnx"):
-            export.drop_source_notes(graph)
         draw_examples(cache)
         (cache / stamp).touch()
     shutil.copytree(cache, target, ignore=shutil.ignore_patterns(stamp))
