@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ubsn
+from ubsn.data import samples
+from ubsn.denoising import blending
 from ubsn.networks import build
 from ubsn.networks.base import Inference
 
@@ -141,3 +143,11 @@ def test_constant_images_and_empty_channels_stay_finite(value):
 def test_bad_arrays_are_refused(array, cause):
     with pytest.raises(ubsn.InputError, match=cause):
         ubsn.denoise(array)
+
+
+@pytest.mark.parametrize("peak", [40, 40_000])
+def test_the_noise_curve_is_not_misled_by_edges_or_saturation(peak, rng):
+    light = peak * (samples.micrograph()[1] - 300) / 1800
+    counts = rng.poisson(light).clip(0, 0.6 * peak)
+    levels = np.array([0.05, 0.2, 0.35]) * peak
+    assert np.interp(levels, *blending.noise_curve(counts)) == pytest.approx(levels, rel=0.3)

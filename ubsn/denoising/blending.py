@@ -14,6 +14,8 @@ RADIUS, NEAR = 20, 3
 """The radii of the two windows in which distances are averaged."""
 FARTHEST = 25
 """In the wide one no pixel counts for more than this many times its noise's variance."""
+EDGY = 6
+"""Patches hold an edge if their coarse frequencies have this many times the fine ones' power."""
 PATCH, PATCHES, BINS = 8, 16_000, 16
 Curve = tuple[np.ndarray, np.ndarray]
 """Intensities, and the variance of the noise at each."""
@@ -35,20 +37,14 @@ def noise_curve(channel: np.ndarray) -> Curve:
     number = np.digitize(mean, np.linspace(mean.min(), mean.max(), BINS + 1)[1:-1])
     bins = [np.flatnonzero(number == n) for n in np.unique(number)]
     calm = [b[np.argsort(coarse[b])[: max(32, len(b) // 4)]] for b in bins]
+    # At some brightnesses there are only edges, whose fine frequencies are not noise.
+    calm = [c for c in calm if coarse[c].mean() <= EDGY * fine[c].mean()] or calm
     levels = np.array([mean[c].mean() for c in calm])
     variances = np.array([fine[c].mean() for c in calm])
-    if len(calm) == 1 or not variances.all():
-        return levels, variances
-    # Shot and read noise make a line. What edges add lies above it, and is weighed down.
-    precision = np.sqrt([len(c) for c in calm]) / variances
-    line = variances
-    for _ in range(5):
-        weights = precision * np.minimum(1, 1.2 * line / variances) ** 4
-        fit = np.polyfit(levels - levels[0], variances, 1, w=weights)
-        line = np.polyval(fit, levels - levels[0]).clip(variances.min())
-    variances = np.minimum(variances, 2 * line)
     # Small things are brighter than any patch, and their noise grows on with their light.
-    at_peak = variances[-1] + max(fit[0], 0) * (channel.max() - levels[-1])
+    weights = np.sqrt([len(c) for c in calm])
+    slope = np.polyfit(levels - levels[0], variances, 1, w=weights)[0] if len(calm) > 1 else 0
+    at_peak = variances[-1] + max(slope, 0) * (channel.max() - levels[-1])
     return np.append(levels, channel.max()), np.append(variances, at_peak)
 
 
