@@ -67,7 +67,7 @@ def speed(study: Study) -> Rows:
     yield row("default model, one block", default, "the release", 27 * plain)
     yield from _training(study, model, side - 16)
     yield from _files(study, photo, plain)
-    yield from (row(**measured) for measured in movie.movie(study, gigabytes=0.5))
+    yield from (row(**measured) for measured in movie.movie(study))
     yield from _tools(study, model)
 
 

@@ -147,7 +147,7 @@ def test_bad_arrays_are_refused(array, cause):
 
 @pytest.mark.parametrize("peak", [40, 40_000])
 def test_the_noise_curve_is_not_misled_by_edges_or_saturation(peak, rng):
-    light = peak * (samples.micrograph()[1] - 300) / 1800
+    light = (samples.micrograph()[1] - 300) / 1800 * peak
     counts = rng.poisson(light).clip(0, 0.6 * peak)
     levels = np.array([0.05, 0.2, 0.35]) * peak
     assert np.interp(levels, *blending.noise_curve(counts)) == pytest.approx(levels, rel=0.3)

@@ -41,7 +41,7 @@ def worked(monkeypatch):
 
 
 def names(folder):
-    return sorted(p.name for p in folder.rglob("*") if p.is_file() and p.name != ".ubsn-finished")
+    return sorted(p.name for p in folder.rglob("*") if p.is_file())
 
 
 @pytest.mark.parametrize("options", [[], ["--compare"], ["--float"]])

@@ -22,7 +22,7 @@ from ubsn.networks import build
 PHOTOGRAPHS = "astronaut", "chelsea", "coffee", "rocket"
 
 
-@pytest.mark.parametrize(("model", "least"), [("default", 38.22), ("ubsn", 35.8)])
+@pytest.mark.parametrize(("model", "least"), [("default", 38.22), ("ubsn", 37.42)])
 def test_scores_on_sidd(shared, model, least):
     scores = ubsn.evaluate(shared / "sidd" / "val", model)
     assert scores.count == 160 and scores.noisy_psnr == pytest.approx(23.70, abs=0.005)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ubsn.denoising.finished import NAME
 from ubsn.errors import require
 from ubsn.files import check_writable
 from ubsn.formats.search import FORMATS, Listing, listing
@@ -34,7 +33,7 @@ def plan(inputs: Sequence[Path], output: Path, as_float: bool) -> Plan:
                 name = name.with_suffix(".tif")
             made.targets.setdefault(file, output / name)
     if made.targets and made.folder:
-        check_writable(output / NAME)
+        check_writable(output / next(iter(made.targets.values())).name)
     return made
 
 
