@@ -117,6 +117,14 @@ def test_a_run_that_copies_noise_widens_its_blind_spot_and_goes_on(tmp_path, rng
     assert "began to copy" in caplog.text
 
 
+def test_a_dark_held_out_strip_is_not_taken_for_copying(tmp_path, rng, caplog):
+    light = 8 * (samples.micrograph()[1][:128, 200:328] - 300.0) / 1800
+    light[-32:] = 0.05
+    data = stored(tmp_path / "a.tif", rng.poisson(light).astype("u2"))
+    model = ubsn.train(data, tmp_path / "run", **QUICK | {"steps": 60})
+    assert model.blind_spot == 1 and "copy" not in caplog.text
+
+
 @pytest.mark.parametrize("turned", [False, True])
 def test_stripes_get_a_whole_row_or_column_and_fade(turned, tmp_path, rng):
     clean = scene(side=192)

@@ -78,14 +78,19 @@ class BlindTask(Task):
 
     @cached_property
     def _held_noise(self) -> float:
-        """The least noise of any held-out plane, in the layers' units."""
+        """The least noise that there is to copy in any held-out plane, in the layers' units."""
         assert self.pool.held is not None
         levels = []
         for plane in noise.spread(self.pool.held.planes, 8):
             mapping = values.mapping(plane.whole, self.model.range)
             found = noise.estimate([plane.whole])
+            if isinstance(self.model, UBSN) and found.shape == (1, 1):
+                continue  # A network that is blind by design cannot copy white noise.
+            # The strip may be darker, and so quieter, than the places where the noise was read.
+            strip = plane.pixels.astype(float)
+            at_most = np.sqrt(np.square(strip[:, 4:] - strip[:, :-4]).mean() / 2)
             gain = np.min(mapping.gain.ravel() * self.model.range.scale)
-            levels.append(found.level * found.scale * gain)
+            levels.append(min(found.level * found.scale, at_most) * gain)
         return min(filter(None, levels), default=0.0)
 
     def widen(self, models: Sequence[Denoiser]) -> bool:
