@@ -54,10 +54,3 @@ def erf_by_level(model: UBSN, images: Tensor, magnitude: bool = False) -> Tensor
                 blind.register_forward_hook(lambda module, inputs, output: output.detach())
         parts.append(erf(probe, images, magnitude))
     return torch.stack(parts)
-
-
-def radial_profile(field: Tensor) -> Tensor:
-    """The mean magnitude at each whole distance from the centre."""
-    rows, columns = (torch.arange(side) - side // 2 for side in field.shape)
-    distance = (rows[:, None] ** 2 + columns**2).sqrt().round().long().flatten()
-    return (distance.bincount(field.abs().flatten()) / distance.bincount())[: min(field.shape) // 2]
