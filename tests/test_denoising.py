@@ -151,3 +151,14 @@ def test_the_noise_curve_is_not_misled_by_edges_or_saturation(peak, rng):
     counts = rng.poisson(light).clip(0, 0.6 * peak)
     levels = np.array([0.05, 0.2, 0.35]) * peak
     assert np.interp(levels, *blending.noise_curve(counts)) == pytest.approx(levels, rel=0.3)
+
+
+def test_the_default_models_inference_may_be_replaced(photo):
+    model, image = ubsn.load("default"), photo[0][100:164, 100:164]
+    assert model.inference == Inference(1, 1, 0)
+    usual = ubsn.denoise(image, model).astype(int)
+    model.inference = Inference(1, 1, 0, smooth=8)
+    assert (
+        np.diff(ubsn.denoise(image, model).astype(int), axis=0).std()
+        < 0.9 * np.diff(usual, axis=0).std()
+    )

@@ -14,6 +14,7 @@ from ubsn.denoising.general import GeneralRunner
 from ubsn.denoising.runner import Runner
 from ubsn.errors import require
 from ubsn.networks import design
+from ubsn.networks.base import ONE_PASS
 from ubsn.networks.general import General
 from ubsn.networks.stack import neighbours_of
 
@@ -105,7 +106,8 @@ def denoise_planes(
         each_side = 0
     if model.inference.measure:
         model = fitting.fitted(model, [read(index)[1] for index in noise.spread(range(count), 4)])
-    kind = GeneralRunner if isinstance(model.network, General) else Runner
+    as_shipped = isinstance(model.network, General) and model.inference == ONE_PASS
+    kind = GeneralRunner if as_shipped else Runner
     runner = kind(model, seed, strength, tile or model.tile, progress or (lambda pixels: None))
     dtype = np.dtype(dtype or read(0)[0].dtype).newbyteorder("=")
     together = channels.together(read(0)[0][..., 0].size)
