@@ -192,9 +192,10 @@ def test_fast_and_direct_paths_agree_with_gradients(name):
 
 @pytest.mark.parametrize("name", ["ubsn", "one-pass"])
 def test_networks_compile_into_one_graph(name):
-    model, x = lively(build(name, width=4)), torch.rand(1, 3, 24, 24)
+    """In float64, since random weights amplify float32's rounding, which differs by processor."""
+    model, x = lively(build(name, width=4)).double(), torch.rand(1, 3, 24, 24).double()
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
-    assert relative_error(compiled(x), model(x)) < 1e-4
+    assert relative_error(compiled(x), model(x)) < 1e-10
 
 
 @given(st.floats(0, 1), st.floats(0, 1))
