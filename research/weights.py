@@ -1,7 +1,11 @@
-"""How the shipped weights are made: `python -m research.weights default|ubsn`."""
+"""How the shipped weights are made: `python -m research.weights default|ubsn`.
+
+The stages run in order, and each resumes from `runs/` where it was stopped.
+"""
 
 import copy
 import sys
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,17 +20,18 @@ from ubsn.networks import UBSN
 from ubsn.networks.model import Denoiser
 from ubsn.training import start
 
-NARROW_UBSN = {"network": "ubsn", "width": 32, "simulate": 0.4, "batch": 8, "crop": 72}
-RECIPES: dict[str, dict[str, dict[str, Any]]] = {
-    "default": {
-        "teacher": {"steps": 6_000},
-        "first student": {"steps": 3_000, "simulate": 1.0},
-        "second student": {"steps": 48_000, "batch": 16, "simulate": 0.93, "rate": 0.004},
-    },
-    "ubsn": {
-        "narrow": NARROW_UBSN | {"steps": 12_000, "rate": 0.004},
-        "widened": NARROW_UBSN | {"steps": 600, "rate": 0.0004, "width": 128},
-    },
+Stages = list[dict[str, Any]]
+
+GROWING: dict[str, dict[str, Any]] = {
+    "narrow": {"width": 32, "steps": 4_500},
+    "half": {"width": 64, "steps": 5_000, "crop": 64, "batch": 8, "rate": 0.004, "seed": 1},
+    "full": {"width": 128, "steps": 600, "crop": 64, "batch": 8, "rate": 0.001, "seed": 2},
+}
+"""The stages of `ubsn`, as changes to the preset `pd`."""
+DISTILLING: dict[str, dict[str, Any]] = {
+    "teacher": {"steps": 6_000},
+    "first student": {"steps": 3_000, "simulate": 1.0},
+    "second student": {"steps": 48_000, "batch": 16, "simulate": 0.93, "rate": 0.004},
 }
 # The shares of each kind of example, as `examples.Examples` names them.
 GREY_1 = {
@@ -59,29 +64,39 @@ AVERAGING = {"second student": 0.1, "grey 1": 0.35}
 """The shares of earlier weights in the colour and in the grey network. They make it sturdier."""
 
 
-def make(name: str, data: str) -> None:
-    """Run the stages in order. Each resumes where it was stopped."""
-    model, stages = None if name == "default" else ubsn.load("default"), []
-    for stage, settings in RECIPES[name].items():
-        run = RUNS / name / stage.replace(" ", "-")
+def paper_network(data: str) -> tuple[Denoiser, Stages]:
+    """U-BSN by the paper's method. Each stage starts as the last one's network, made wider."""
+    model: Any = None
+    stages = []
+    for stage, settings in GROWING.items():
+        run = RUNS / "ubsn" / stage
+        wider = model and widened(model, settings["width"])
+        model = ubsn.train(data, run, "pd", module=wider, hold_out=False, **settings)
+        stages.append(_described(stage, settings, run))
+    return model, stages
+
+
+def default_model(data: str) -> tuple[Denoiser, Stages]:
+    model: Any = None
+    stages = []
+    for stage, settings in DISTILLING.items():
+        run = RUNS / "default" / stage.replace(" ", "-")
         if model is None:
             model = ubsn.train(data, run, **settings)
-        elif stage == "widened":
-            model = ubsn.distill(data, "default", run, module=widened(model), **settings)
         else:
             model = ubsn.distill(data, model, run, **settings)
-        header = checkpoint.read(run / checkpoint.NAME)[1]
-        cost = {"seconds": header["state"]["seconds"], "hardware": header["hardware"]}
-        stages.append({"stage": stage, "settings": settings, **cost})
-        model = ubsn.load(run)
-    assert model is not None
-    if name == "default":
-        model, later = tuned(model, data)
-        stages += later
-    ubsn.save(model, checkpoint.locate(name), half=True, stages=stages)
+        stages.append(_described(stage, settings, run))
+    model, later = tuned(model, data)
+    return model, stages + later
 
 
-def tuned(student: Denoiser, data: str) -> tuple[Denoiser, list[dict[str, Any]]]:
+def _described(stage: str, settings: dict[str, Any], run: Path) -> dict[str, Any]:
+    header = checkpoint.read(run / checkpoint.NAME)[1]
+    cost = {"seconds": header["state"]["seconds"], "hardware": header["hardware"]}
+    return {"stage": stage, "settings": settings, **cost}
+
+
+def tuned(student: Denoiser, data: str) -> tuple[Denoiser, Stages]:
     """The default model's two networks, and the stages that made them from the student."""
     model = tuning.from_student(student)
     drawings = examples.draw_scenes()
@@ -99,10 +114,10 @@ def tuned(student: Denoiser, data: str) -> tuple[Denoiser, list[dict[str, Any]]]
 
 
 @torch.no_grad()
-def widened(narrow: UBSN) -> UBSN:
-    """The paper's network, computing what a narrow one does: the old units ignore the new ones."""
+def widened(narrow: UBSN, width: int) -> UBSN:
+    """A wider network that computes what the narrow one does: the old units ignore the new ones."""
     torch.manual_seed(0)
-    wide = UBSN()
+    wide = UBSN(width=width)
     start.near_identity(wide)
     wide.range, wide.inference = narrow.range, narrow.inference
     for (name, big), small in zip(wide.named_parameters(), narrow.parameters(), strict=True):
@@ -111,7 +126,7 @@ def widened(narrow: UBSN) -> UBSN:
             old.copy_(small)
         else:  # A decoder layer reads the coarser level first, and the skip's channels last.
             skip = narrow.options["width"] * name.startswith("decoder")
-            first, last = small.shape[1] - skip, big.shape[1] - wide.options["width"]
+            first, last = small.shape[1] - skip, big.shape[1] - width
             old[:, :first] = small[:, :first]
             if skip:
                 old[:, last : last + skip] = small[:, first:]
@@ -121,4 +136,6 @@ def widened(narrow: UBSN) -> UBSN:
 if __name__ == "__main__":
     folder = from_environment().sidd
     require(folder, "the shipped models learn from SIDD: run `make data`, or give SIDD=DIR")
-    make(sys.argv[1], folder)
+    name = sys.argv[1]
+    made, history = {"default": default_model, "ubsn": paper_network}[name](folder)
+    ubsn.save(made, checkpoint.WEIGHTS / f"{name}.safetensors", half=True, stages=history)

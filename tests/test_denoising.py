@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -44,6 +46,22 @@ def test_the_papers_inference_is_ten_passes(photo):
     model.inference = ubsn.UBSN(width=1).inference
     ubsn.denoise(photo[0][:64, :96], model)
     assert model.seen == 10 * 64 * 96
+
+
+@pytest.mark.parametrize("width", [32, 40])
+def test_a_square_image_s_sub_images_are_turned_and_laid_side_by_side(width, rng):
+    model, seen = Identity(), []
+    model.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0][0]))
+    model.inference = Inference(refinements=0, mosaic=True)
+    image = rng.random((32, width, 3), np.float32)
+    assert np.allclose(ubsn.denoise(image, model, rescale=False), image, atol=1e-6)
+    assert len(seen) == (2 if width == 32 else 8)
+    if width == 32:
+        for mosaic, row, column in product(seen, (0, 1), (0, 1)):
+            quarter = mosaic[0, 16 * row :, 16 * column :][:16, :16]
+            turns = [np.rot90(image[row::2, column::2, 0], k) for k in range(4)]
+            assert any(np.allclose(quarter, turned, atol=1e-6) for turned in turns)
+        assert not torch.equal(*seen)
 
 
 @pytest.mark.parametrize(

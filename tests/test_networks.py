@@ -51,6 +51,11 @@ def test_outputs_that_were_stored_while_parity_held(tmp_path):
     assert relative_error(x.grad[..., ::3, ::3], torch.tensor(stored["grad"])) < 1e-6
 
 
+def test_the_authors_weights_get_the_authors_inference(tmp_path):
+    plan = ubsn.load(authors_file(tmp_path / "authors.pth")).inference
+    assert (plan.stride, plan.passes, plan.refinements, plan.mosaic) == (2, 2, 8, True)
+
+
 def test_the_plain_layers_are_the_papers_network_and_ours_are_fast():
     plain, model = lively(unet.BlindSpotUNet()), ubsn.UBSN()
     model.network.load_state_dict(plain.state_dict())

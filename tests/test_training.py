@@ -208,7 +208,7 @@ def test_the_data_choose_the_blind_spot_channels_and_range(pairs, tmp_path):
 
 def test_the_paper_preset(pairs, tmp_path):
     model = ubsn.train(pairs, tmp_path, "paper", steps=1, crop=30, batch=1)
-    assert model.options == ubsn.UBSN().options and model.inference == Inference()
+    assert model.options == ubsn.UBSN().options and model.inference == Inference(mosaic=True)
     assert (model.range.offset, model.range.scale) == ((0,), (255,))
 
 

@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 
 import ubsn
 from research.default import examples, quality, tuning
-from research.weights import AVERAGING, RECIPES, TUNING
+from research.weights import AVERAGING, DISTILLING, TUNING
 from ubsn import checkpoint
 from ubsn.data import samples
 from ubsn.metrics import psnr
@@ -56,7 +56,7 @@ def test_a_calcium_movie_keeps_the_light_of_its_dim_and_bright_parts(shared):
 
 def test_the_default_carries_the_stages_of_its_recipe():
     stages = checkpoint.read(checkpoint.locate("default"))[1]["stages"]
-    recipe = RECIPES["default"] | {name: asdict(stage) for name, stage in TUNING.items()}
+    recipe = DISTILLING | {name: asdict(stage) for name, stage in TUNING.items()}
     recipe["averaging"] = AVERAGING
     assert {stage["stage"]: stage["settings"] for stage in stages} == recipe
 

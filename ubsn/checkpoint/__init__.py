@@ -43,7 +43,7 @@ def load(model: str | Path = "default", module: nn.Module | None = None) -> Deno
             loaded: Denoiser = UBSN() if module is None else as_model(module)
             weights = dict(zip(loaded.network.state_dict(), authors.weights(path), strict=True))
             loaded.range = Range()
-            loaded.inference = Inference()
+            loaded.inference = Inference(mosaic=True)
         else:
             weights, header = read(path, "model.")
             loaded = rebuild(header, module)

@@ -55,6 +55,11 @@ def on_sub_images(network: Network, x: Tensor, stride: int, padding: str = "cons
     return on_whole_cells(run, x, stride, padding)
 
 
+def side_by_side(network: Network, stride: int) -> Network:
+    """For `on_sub_images`: the network then gets each image's sub-images as one mosaic."""
+    return lambda parts: from_mosaic(network(to_mosaic(parts, stride)), stride)
+
+
 def split(x: Tensor, stride: int) -> Tensor:
     """`(N, C, H, W)` to `(N * f * f, C, H / f, W / f)`, with each image's sub-images together."""
     cells = x.unflatten(3, (-1, stride)).unflatten(2, (-1, stride))  # (N, C, H / f, f, W / f, f)

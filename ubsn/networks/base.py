@@ -32,6 +32,9 @@ class Inference:
     measure: bool = False
     """Let each image's own noise choose the blind spot, `smooth` and `blend`. Only for U-BSN."""
 
+    mosaic: bool = False
+    """Lay a square image's sub-images side by side, for a network that trained on such mosaics."""
+
     def __post_init__(self) -> None:
         require(self.stride in range(1, 17), "stride must be from 1 to 16")
         require(self.passes in range(1, 257), "passes must be from 1 to 256")

@@ -48,10 +48,17 @@ def sub_image(x: Tensor, stride: int, rng: Rng, randomize: bool) -> Tensor:
 
 
 def recoloured(x: Tensor, rng: Rng) -> Tensor:
-    """Varied colours keep a network from learning a cast, which R3 would apply twice."""
+    """Other colours and, half the time, another contrast, mostly a lower one.
+
+    R3 gives the network nearly clean images. One that has met only strong noise shifts their
+    colours, and faded crops teach it not to.
+    """
     if rng.random() < 0.5:
         x = x[rng.permutation(len(x))]
-    return x * x.new_tensor(np.exp(rng.normal(0, 0.1, (len(x), 1, 1))))
+    x = x * x.new_tensor(np.exp(rng.normal(0, 0.2, (len(x), 1, 1))))
+    if rng.random() < 0.5:
+        x = x.mean((1, 2), keepdim=True).lerp(x, np.exp(rng.uniform(-1.5, 0.3)))
+    return x
 
 
 def _with_flash(x: Tensor, model: Denoiser, rng: Rng) -> Tensor:

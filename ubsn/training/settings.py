@@ -48,7 +48,7 @@ class Settings:
     mosaic: bool = True
     """Whether PD lays all sub-images of a crop side by side. If not, each crop is one of them."""
     recolour: bool = False
-    """Whether crops get their channels permuted half the time, and gains of about 10%."""
+    """Whether crops get their channels permuted, and random gains and contrasts."""
     crop: int = 48
     """The side of the square images that the network trains on."""
     batch: int = 12

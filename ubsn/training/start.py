@@ -19,6 +19,8 @@ from ubsn.networks.model import UBSN, Denoiser
 from ubsn.training.settings import Settings
 
 FOUR_TURNS = Inference(stride=1, passes=4, refinements=0)
+AROUND = 0, 1, 2, 3, 5, 6, 7, 8
+"""The places of a 3x3 kernel but its centre, in row-major order."""
 
 
 def blind(
@@ -42,7 +44,8 @@ def blind(
 
     if model.passes.training:  # The peers keep their own PD and inference.
         return model, loss
-    model.inference = Inference() if shuffled else replace(FOUR_TURNS, keep_mean=loss == "l2")
+    ten_passes = Inference(mosaic=settings.mosaic)
+    model.inference = ten_passes if shuffled else replace(FOUR_TURNS, keep_mean=loss == "l2")
     if isinstance(model, UBSN) and not shuffled:
         model.fit_to(model.blind_spot)
         blend = model.inference.blend and white
@@ -109,7 +112,11 @@ def _value_range(planes: Sequence[np.ndarray]) -> Range:
 
 @torch.no_grad()
 def near_identity(model: UBSN) -> None:
-    """PyTorch's default leaves this network almost constant. This passes the image through."""
+    """PyTorch's default leaves this network almost constant. This passes the image through.
+
+    The extra layers push the blind-spot taps outwards, away from the pixels that matter most. So
+    they start as shifts, an eighth of the channels in each direction, which bring those back.
+    """
     branches = [model.network.trunk] + ([model.network.neighbours] if model.neighbours else [])
     on_images = [next(branch.parameters()) for branch in branches]
     for layer in model.modules():
@@ -119,6 +126,12 @@ def near_identity(model: UBSN) -> None:
             outputs, inputs, *kernel = layer.weight.shape
             if kernel == [3, 3] and not any(layer.weight is first for first in on_images):
                 layer.weight.mul_(0.2)[:, :, 1, 1] += torch.eye(outputs, inputs)
+    for branch in model.network.extra:
+        for conv, _ in branch:
+            for channel, kernel in enumerate(conv.weight):
+                row, column = divmod(AROUND[channel % 8], 3)
+                kernel[channel, 1, 1] -= 1
+                kernel[channel, row, column] += 1
     *_, (hidden, _), last = model.network.head
     hidden.bias.fill_(0.5)  # so that none of its few units starts dead
     last.weight.mul_(0.1)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ubsn.method.padding import Network, pad, with_border
-from ubsn.method.pd import from_mosaic, on_sub_images, to_mosaic
+from ubsn.method.pd import on_sub_images, side_by_side
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,10 @@ class PD:
     """Sub-images lie side by side in borders of zeros, or else apart in reflected ones."""
 
     def __call__(self, layers: Network, x: Tensor, padding: str = "constant") -> Tensor:
-        def side_by_side(parts: Tensor) -> Tensor:
-            return from_mosaic(layers(to_mosaic(parts, self.stride)), self.stride)
-
         if self == NO_PD:
             return layers(x)
         if self.mosaic:
-            bordered = with_border(side_by_side, self.border, "constant")
+            bordered = with_border(side_by_side(layers, self.stride), self.border, "constant")
         else:
             bordered = with_border(layers, self.border, "reflect")
         return on_sub_images(bordered, x, self.stride, padding)
