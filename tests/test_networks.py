@@ -61,7 +61,7 @@ def test_the_plain_layers_are_the_papers_network_and_ours_are_fast():
     model.network.load_state_dict(plain.state_dict())
     x = torch.rand(1, 3, 16, 24)
     assert relative_error(model(x), plain(x * 255) / 255) < 1e-5
-    for network, count in ((plain, 0), (model, 24)):
+    for network, count in ((plain, 0), (model, 25)):
         assert sum(type(m).__module__ == fast.__name__ for m in network.modules()) == count
 
 
@@ -162,17 +162,26 @@ def test_stated_reach_covers_the_true_one(name):
 
 
 @pytest.mark.skipif(not winograd.available(), reason="needs oneDNN")
-@given(*[st.integers(1, n) for n in (3, 30, 30, 9, 9)], st.sampled_from([64, 1 << 20]))
-def test_winograd_equals_convolution(count, height, width, inputs, outputs, band):
+@given(*[st.integers(1, n) for n in (3, 30, 30, 9, 9, 4)], st.sampled_from([64, 1 << 20]))
+def test_winograd_equals_convolution(count, height, width, inputs, outputs, dilation, band):
     shapes = (count, inputs, height, width), (outputs, inputs, 3, 3), (outputs,)
     leaves = [torch.randn(shape, requires_grad=True) for shape in shapes]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(winograd, "BAND", band)
-        quick, plain = winograd.conv_relu(*leaves), torch.conv2d(*leaves, padding=1).relu()
+        quick = winograd.conv_relu(*leaves, dilation)
+        plain = torch.conv2d(*leaves, padding=dilation, dilation=dilation).relu()
         pull = torch.randn_like(plain) * (plain > 1e-3)
         results = [(y, *torch.autograd.grad(y, leaves, pull)) for y in (quick, plain)]
     for ours, theirs in zip(*results, strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_large_pass_without_gradients_agrees_with_the_direct_path():
+    model, x = lively(ubsn.UBSN(width=64)), torch.rand(1, 3, 203, 197)
+    quick = model(x)
+    with ubsn.direct():
+        assert relative_error(quick, model(x)) < 2e-5
 
 
 @pytest.mark.parametrize("name", ["ubsn", "puca", "lg-bpn"])

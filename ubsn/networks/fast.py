@@ -4,7 +4,7 @@ Each class here derives from the plain one of its name, has the same weights, an
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ubsn import devices
 from ubsn.method.pd import on_sub_images
 from ubsn.networks import blindspot, unet, winograd
-from ubsn.networks.design import Taps
+from ubsn.networks.design import Spot, Taps
 from ubsn.networks.peers import layers as peers
 
 _DIRECT = ContextVar("direct", default=os.environ.get("UBSN_DIRECT") == "1")
@@ -87,11 +87,10 @@ class BlindConv(blindspot.BlindConv):
 
     def forward(self, x: Tensor, dilation: int | Taps | None = None) -> Tensor:
         taps = Taps.of(dilation or self.dilation)
-        if taps.down != taps.across or not _winograd_pays(x):
+        mostly_edge = min(x.shape[2:]) < 16 * taps.down  # as are the grids that it would run on
+        if taps.down != taps.across or not _winograd_pays(x) or mostly_edge:
             return super().forward(x, dilation)
-        # A convolution of dilation d is an ordinary one on each sub-image of stride d.
-        convolve = partial(winograd.conv_relu, weight=self.kernel(taps), bias=self.bias)
-        return on_sub_images(convolve, x, taps.down)
+        return winograd.conv_relu(x, self.kernel(taps), self.bias, taps.down)
 
 
 class Merge(unet.Merge):
@@ -130,6 +129,19 @@ class Head(unet.Head):
             return last(x.to(last.get_parameter("weight").dtype))
 
 
+class BlindSpotUNet(unet.BlindSpotUNet):
+    """The decoder and the head mix no rows, so they can take bands that stay in the cache."""
+
+    def forward(self, x: Tensor, blind_spots: Sequence[Spot] | None = None) -> Tensor:
+        if not (enabled(x) and x.is_cpu) or torch.is_grad_enabled():
+            return super().forward(x, blind_spots)
+        row = len(x) * x.shape[3] * self.features
+        rows = self.multiple * max(1, winograd.BAND // (row * self.multiple))
+        skips = zip(self.encode(x, blind_spots), self.levels, strict=True)
+        bands = zip(*(skip.split(rows // level.scale, 2) for skip, level in skips), strict=True)
+        return torch.cat([self.head(self.decode(list(band))) for band in bands], 2)
+
+
 class Expansion(peers.Expansion):
     """oneDNN has no quick gradient for a depthwise convolution that is dilated."""
 
@@ -142,7 +154,8 @@ class Expansion(peers.Expansion):
 
 
 _FASTER: dict[type, type] = {
-    layer.__bases__[0]: layer for layer in (ConvReLU, BlindConv, Merge, Head, Expansion)
+    layer.__bases__[0]: layer
+    for layer in (ConvReLU, BlindConv, Merge, Head, BlindSpotUNet, Expansion)
 }
 
 
