@@ -125,7 +125,7 @@ def widened(narrow: UBSN, width: int) -> UBSN:
         if small.ndim == 1:
             old.copy_(small)
         else:  # A decoder layer reads the coarser level first, and the skip's channels last.
-            skip = narrow.options["width"] * name.startswith("decoder")
+            skip = narrow.options["width"] * (".decoder." in name)
             first, last = small.shape[1] - skip, big.shape[1] - width
             old[:, :first] = small[:, :first]
             if skip:
