@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pandas as pd
 import torch
 
-from research import bench, learning, studies
+from research import bench, comparison, learning, studies
 from research.default import quality
 from research.study import Rows, Study, from_environment
 from ubsn import book, devices
@@ -21,8 +21,9 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "recipes": studies.recipes,
     "ablations": studies.ablations,
     "peers": studies.peers,
+    "reproduction": studies.reproduction,
     "erf": studies.erf,
-    "claims": studies.claims,
+    "claims": comparison.claims,
     "five-minutes": studies.five_minutes,
     "own-data": learning.own_data,
     "shipped": studies.shipped,

@@ -8,29 +8,23 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from scipy.ndimage import median_filter
 
 import ubsn
 from research.study import Rows, Study
-from ubsn import checkpoint, evaluation
+from ubsn import evaluation
 from ubsn.analysis import efficiency
-from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score, share_within
+from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score
 from ubsn.book.data import Pairs
 from ubsn.book.results import PEERS, record_path, results_folder
 from ubsn.files import atomic
+from ubsn.metrics import psnr, ssim
 from ubsn.networks import NETWORKS
-from ubsn.networks.base import Inference
 from ubsn.networks.model import Denoiser
 
-TINY_RUN: dict[str, Any] = {"steps": 1, "crop": 24, "batch": 1}
-
-
 SHALLOW_PD: dict[str, Any] = {"depth": 2, "extra": (), "crop": 120, "batch": 2}
-MOSAICS: dict[str, Any] = {"mosaic": True, "recolour": False}
+MOSAICS: dict[str, Any] = {"mosaic": True, "recolour": 0}
 """Together, the short runs' PD recipe: the default's network on the paper's mosaics."""
-
-
-def _sized(study: Study, **settings: Any) -> dict[str, Any]:
-    return settings | {"minutes": None} | TINY_RUN if study.tiny else settings
 
 
 def recipes(study: Study) -> Rows:
@@ -53,7 +47,7 @@ def recipes(study: Study) -> Rows:
             return {} if next(reports) % every else {"psnr": score(model, pairs, refinements=0)}
 
         model = ubsn.train(
-            study.data, run, preset, observe=observe, **_sized(study, minutes=2, **changes)
+            study.data, run, preset, observe=observe, **study.training(minutes=2, **changes)
         )
         *log, last = log_of(run)
         if "psnr" not in last:
@@ -82,7 +76,9 @@ def ablations(study: Study) -> Rows:
     for seed in range(1 if study.tiny else 3):
         scores, runs, common = {}, study.scratch / f"ablation-{seed}", {"steps": 600, "seed": seed}
         for number, (name, changes) in enumerate(VARIANTS.items()):
-            model = ubsn.train(study.data, runs / str(number), **_sized(study, **common, **changes))
+            model = ubsn.train(
+                study.data, runs / str(number), **study.training(**common, **changes)
+            )
             scores[name] = score(model, pairs, refinements=0)
             if "PD" in name:
                 scores[f"{name}, with R3"] = score(model, pairs)
@@ -91,7 +87,7 @@ def ablations(study: Study) -> Rows:
         scores["no final blur"] = score(teacher, pairs, smooth=False)
         scores["with R3"] = score(teacher, pairs, refinements=8)
         for name, share in (("distilled on real pairs", 0.0), ("distilled with new noise", 0.8)):
-            settings = _sized(study, **common, simulate=share, batch=6)
+            settings = study.training(**common, simulate=share, batch=6)
             scores[name] = score(
                 ubsn.distill(study.data, teacher, runs / str(share), **settings), pairs
             )
@@ -105,8 +101,8 @@ def peers(study: Study) -> Rows:
     pairs = study.blocks(24, 128)
     for name in PEERS:
         shape = {"depth": None, "extra": None} if name == "ubsn" else {}
-        settings = _sized(
-            study, network=name, steps=600, crop=80, batch=2, loss="l1", **MOSAICS, **shape
+        settings = study.training(
+            network=name, steps=600, crop=80, batch=2, loss="l1", **MOSAICS, **shape
         )
         model = ubsn.train(study.data, study.scratch / name, "pd", **settings)
         ubsn.save(model, results_folder() / "weights" / f"{name}.safetensors", half=True)
@@ -135,35 +131,6 @@ def erf(study: Study) -> Rows:
         save_file(means, draft)
 
 
-PAPER_SHAPE: dict[str, Any] = {"width": 32, "depth": 4, "extra": (5, 3), "loss": "l1"}
-ARMS: dict[str, dict[str, Any]] = {
-    "ubsn": PAPER_SHAPE,
-    **{name: {"network": name, "width": 32, "loss": "l1"} for name in PEERS[1:]},
-    "plain PD": PAPER_SHAPE | {"randomize": False},
-    "doubling width": PAPER_SHAPE | {"width": (23, 46, 92, 184)},  # at about the same MACs
-    "no extra layers": PAPER_SHAPE | {"extra": ()},
-}
-
-
-def claims(study: Study) -> Rows:
-    """Narrow networks by the paper's method, for 15 minutes each, with three seeds."""
-    pairs = study.blocks()
-    images = study.images(side=96)
-    for seed in range(study.size(3, 1)):
-        for number, (name, changes) in enumerate(ARMS.items()):
-            settings = _sized(study, minutes=15, seed=seed, **changes)
-            run = study.scratch / f"claims-{number}-{seed}"
-            model = ubsn.train(study.data, run, "pd", **settings)
-            yield {
-                "variant": name,
-                "seed": seed,
-                "psnr": score(model, pairs, refinements=0),
-                "psnr_r3": score(model, pairs),
-                "near": 100 * share_within(ubsn.erf(model, images, magnitude=True), 4),
-                "blocks": len(pairs),
-            }
-
-
 def costs(study: Study) -> Rows:
     """The paper's efficiency protocol. On a processor the peers get a tenth of its updates."""
     for name in NETWORKS:
@@ -173,7 +140,7 @@ def costs(study: Study) -> Rows:
 
 def five_minutes(study: Study) -> Rows:
     """`ubsn train` with no options, on the book's camera data."""
-    model = ubsn.train(study.data, study.scratch / "five-minutes", **_sized(study))
+    model = ubsn.train(study.data, study.scratch / "five-minutes", **study.training())
     yield _against_blur("camera sRGB", model, study.blocks(160))
 
 
@@ -188,18 +155,31 @@ def _against_blur(kind: str, model: Denoiser, pairs: Pairs) -> dict[str, Any]:
 
 
 def shipped(study: Study) -> Rows:
-    """The scores on the model cards."""
-    few, every = study.blocks(16), study.size(1, 10**6)
+    """The default model on SIDD's blocks, and on some of them saved as JPEG."""
     jpegs = [(_jpeg(noisy), clean) for noisy, clean in study.blocks(40)]
-    for name in checkpoint.SHIPPED:
-        model, scores = ubsn.load(name), evaluation.score(study.data, name, every=every)
-        row = {"model": name, "psnr": scores.psnr, "ssim": scores.ssim, "blocks": scores.count}
-        row |= {"noisy": scores.noisy_psnr, "jpeg": score(name, jpegs), "jpeg_blocks": len(jpegs)}
-        row["jpeg_noisy"] = noisy_score(jpegs)
-        if name == "ubsn":
-            row |= {"few": len(few), "few_own": score(model, few)}
-            row["few_paper"] = score(model, few, **vars(Inference()))
-        yield row
+    scores = evaluation.score(study.data, every=study.size(1, 10**6))
+    row = {"model": "default", "psnr": scores.psnr, "ssim": scores.ssim, "blocks": scores.count}
+    row |= {"noisy": scores.noisy_psnr, "jpeg": score("default", jpegs), "jpeg_blocks": len(jpegs)}
+    yield row | {"jpeg_noisy": noisy_score(jpegs)}
+
+
+def reproduction(study: Study) -> Rows:
+    """The shipped U-BSN on each scored block. A shift is the mean error, in 8-bit levels."""
+    model = ubsn.load("ubsn")
+    for block, (noisy, clean) in enumerate(study.blocks()):
+        result = ubsn.denoise(noisy, model)
+        error = result - clean.astype(float)
+        median = median_filter(noisy, 7, axes=(0, 1))
+        yield {
+            "block": block,
+            "noisy": psnr(noisy, clean),
+            "psnr": score(model, [(noisy, clean)], refinements=0),
+            "psnr_r3": psnr(result, clean),
+            "ssim": ssim(result, clean),
+            "without_cast": noisy_score([(result - error.mean((0, 1)), clean)]),
+            "shift": error.mean(),
+            "median_shift": median.mean() - clean.mean(),
+        }
 
 
 def _jpeg(image: np.ndarray) -> np.ndarray:

@@ -34,6 +34,10 @@ class Study:
     def size(self, full: T, tiny: T) -> T:
         return tiny if self.tiny else full
 
+    def training(self, **settings: Any) -> dict[str, Any]:
+        """These settings or, in a tiny study, those of a single small step."""
+        return settings | self.size({}, {"minutes": None, "steps": 1, "crop": 24, "batch": 1})
+
     @cached_property
     def scratch(self) -> Path:
         return book.scratch()

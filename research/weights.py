@@ -22,10 +22,12 @@ from ubsn.training import start
 
 Stages = list[dict[str, Any]]
 
+LARGER = {"crop": 64, "batch": 8}
+"""In smaller sub-images, most taps of the coarsest level fall outside."""
 GROWING: dict[str, dict[str, Any]] = {
     "narrow": {"width": 32, "steps": 4_500},
-    "half": {"width": 64, "steps": 5_000, "crop": 64, "batch": 8, "rate": 0.004, "seed": 1},
-    "full": {"width": 128, "steps": 600, "crop": 64, "batch": 8, "rate": 0.001, "seed": 2},
+    "half": {"width": 64, "steps": 5_000, "rate": 0.004, "seed": 1} | LARGER,
+    "full": {"width": 128, "steps": 520, "rate": 0.001, "seed": 2, "recolour": 0.5} | LARGER,
 }
 """The stages of `ubsn`, as changes to the preset `pd`."""
 DISTILLING: dict[str, dict[str, Any]] = {

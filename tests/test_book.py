@@ -11,7 +11,7 @@ import zipfile
 
 import jupytext
 import nbformat
-import pandas as pd
+import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
@@ -161,7 +161,7 @@ def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatc
     monkeypatch.setenv("UBSN_RESULTS", str(tmp_path))
     study = Study(tiny=True)
     for name, run in records.STUDIES.items():
-        if run.__module__ == "research.studies":
+        if run.__module__ in ("research.studies", "research.comparison"):
             records.compute(name, study)
             assert book.has_record(name)
             assert set(book.record(name)) >= set(stored.get(name, ())), name
@@ -171,10 +171,17 @@ def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatc
 
 @pytest.mark.parametrize(
     ("gains", "verdict"),
-    [([0.1, 0.2], "reproduced"), ([-0.1, -0.2], "differs"), ([-0.1, 0.4], "too small")],
+    [
+        ([0.1, 0.2], "reproduced"),
+        ([-0.1, -0.2], "differs"),
+        ([-0.1, 0.4], "too small"),
+        ([0.01, 0.4], "too small"),
+        ([[0.1, 0.12], [0.11, 0.13]], "reproduced"),
+        ([[-0.9, 1.1], [-0.89, 1.11]], "too small"),
+    ],
 )
-def test_a_verdict_needs_every_seed(gains, verdict):
-    assert claims.judge(pd.Series(gains)).startswith(verdict)
+def test_a_verdict_needs_every_seed_and_a_small_error_over_photographs(gains, verdict):
+    assert claims.judge(gains).startswith(verdict)
 
 
 FIGURE = re.compile(r"(\d[\d,]*(?:\.\d+)?)[^\d<|\n]*<!-- ([\w-]+); (.*?); (.*?) -->")
@@ -187,7 +194,7 @@ def unsupported(text):
     """
     wrong = re.findall(r"[\d.]+ dB", FIGURE.sub("", text))
     for figure, name, query, expression in FIGURE.findall(text):
-        (value,) = book.record(name).query(query).eval(expression)
+        (value,) = np.atleast_1d(book.record(name).query(query).eval(expression))
         if f"{value:,.{len(figure.partition('.')[2])}f}" != figure:
             wrong.append(f"{figure}, where the record {name} has {value}")
     return wrong

@@ -79,7 +79,6 @@ def test_tiles_leave_no_seams(plan, small, photo):
 
 def test_the_papers_inference_is_the_same_on_the_direct_path(photo):
     model, image = ubsn.load("ubsn"), photo[0][:72, :80] / np.float32(255)
-    model.inference = Inference()
     fast = ubsn.denoise(image, model)
     with ubsn.direct():
         assert np.abs(ubsn.denoise(image, model) - fast).max() < 1e-4

@@ -145,7 +145,8 @@ def test_the_saved_result_is_the_package_s(kind, page, tmp_path):
         page.click("text=Save the result")
     assert download.value.suggested_filename == "mine-denoised.png"
     saved = np.asarray(Image.open(download.value.path()).convert("RGB")).astype(int)
-    assert np.abs(saved - np.atleast_3d(ubsn.denoise(noisy))).max() <= 2
+    with ubsn.direct():  # The browser has float32 only.
+        assert np.abs(saved - np.atleast_3d(ubsn.denoise(noisy))).max() <= 2
 
 
 def test_files_that_the_page_cannot_take_are_refused_with_the_reason(page, tmp_path):

@@ -139,7 +139,7 @@ def test_training_applies_randomized_pd(preset, tmp_path):
             return super().forward(x)
 
     seen, columns = [], np.tile(np.arange(240, dtype=np.uint8), (240, 1))
-    plain = {"centre": False, "hold_out": False, "recolour": False, "crop": 60, "batch": 1}
+    plain = {"centre": False, "hold_out": False, "recolour": 0, "crop": 60, "batch": 1}
     data = save(tmp_path / "ramp.png", columns)
     ubsn.train(data, tmp_path / "run", preset, module=Watcher(1, 1, 1), steps=20, **plain)
     strides = set()

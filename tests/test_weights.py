@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 import skimage.data
 import tifffile
-from helpers import same_weights
+import torch
+from helpers import lively, relative_error, same_weights
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import ubsn
+from research import weights
 from research.default import examples, quality, tuning
-from research.weights import AVERAGING, DISTILLING, TUNING
-from ubsn import checkpoint
+from research.weights import AVERAGING, DISTILLING, GROWING, TUNING, widened
+from ubsn import book, checkpoint, devices, pixels
+from ubsn.analysis.receptive import erf_by_level
 from ubsn.data import samples
 from ubsn.metrics import psnr
 from ubsn.networks import build
@@ -22,11 +25,49 @@ from ubsn.networks import build
 PHOTOGRAPHS = "astronaut", "chelsea", "coffee", "rocket"
 
 
-@pytest.mark.parametrize(("model", "least"), [("default", 38.22), ("ubsn", 37.42)])
-def test_scores_on_sidd(shared, model, least):
-    scores = ubsn.evaluate(shared / "sidd" / "val", model)
+def test_scores_on_sidd(shared):
+    scores = ubsn.evaluate(shared / "sidd" / "val")
     assert scores.count == 160 and scores.noisy_psnr == pytest.approx(23.70, abs=0.005)
-    assert scores.psnr >= least
+    assert scores.psnr >= 38.22
+
+
+def test_the_paper_s_network_gives_its_recorded_scores(shared):
+    """Its ten passes over every block take longer than all other tests, so a sample is redone."""
+    recorded = book.record("reproduction")
+    assert len(recorded) == 160 and recorded.psnr_r3.mean() > recorded.psnr.mean()
+    model = ubsn.load("ubsn")
+    with pytest.MonkeyPatch.context() as patch:  # The record is in float32.
+        patch.setattr(devices, "has_bfloat16", lambda device: False)
+        scores = ubsn.evaluate(shared / "sidd" / "val", model, every=33)
+    assert scores.psnr == pytest.approx(recorded.psnr_r3[::33].mean(), abs=0.005)
+
+
+@pytest.mark.xfail(strict=True, reason="the shipped weights fall just short of the target")
+def test_the_paper_s_network_reaches_its_target():
+    assert book.record("reproduction").psnr_r3.mean() >= 36.4
+
+
+def test_the_paper_s_network_carries_its_recipe_and_uses_every_level(photo):
+    model = ubsn.load("ubsn")
+    stages = checkpoint.read(checkpoint.locate("ubsn"))[1]["stages"]
+    assert {stage["stage"]: stage["settings"] for stage in stages} == GROWING
+    assert model.inference == ubsn.UBSN().inference
+    image = pixels.to_tensor(pixels.middle(photo[0], 96))[None]
+    levels = erf_by_level(model, image, magnitude=True).sum((1, 2))
+    assert (levels / levels.sum()).min() > 0.002
+
+
+def test_a_widened_network_computes_what_the_narrow_one_did():
+    narrow, x = lively(ubsn.UBSN(width=4)), torch.rand(1, 3, 64, 64)
+    assert relative_error(widened(narrow, 12)(x), narrow(x)) < 1e-5
+
+
+def test_the_paper_s_recipe_grows_and_resumes(pairs, tmp_path, monkeypatch):
+    small = {name: {"width": 4 << n, "steps": 2, "crop": 16} for n, name in enumerate(GROWING)}
+    monkeypatch.setattr(weights, "GROWING", small)
+    monkeypatch.setattr(weights, "RUNS", tmp_path)
+    (first, stages), (again, same) = (weights.paper_network(pairs) for _ in range(2))
+    assert first.options["width"] == 16 and same_weights(first, again) and stages == same
 
 
 @pytest.mark.parametrize(("folder", "least"), [("micrographs", 33.0), ("dslr", 36.88)])

@@ -1,12 +1,14 @@
 """The paper's claims, each judged from the code or from the stored records.
 
-A difference is `reproduced` if every seed shows it, `differs` if every seed shows the opposite, and
-is `too small to measure here` otherwise. Long runs, in the record `claims`, replace the short ones.
+A difference counts if every seed shows it, and its mean is over twice its standard error. Long
+runs, in the record `claims`, replace the short ones.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 import ubsn
 from ubsn.book import layers
@@ -50,23 +52,39 @@ def table() -> pd.DataFrame:
     return frame
 
 
-def judge(gains: pd.Series) -> str:
-    """The verdict on a difference that should be positive, from its value for each seed."""
-    if gains.min() > 0:
-        return "reproduced"
-    return "differs" if gains.max() < 0 else "too small to measure here"
+def judge(gains: ArrayLike) -> str:
+    """The verdict on a difference that should be positive.
+
+    It has a value for each seed, or a row for each seed with a value for each photograph.
+    """
+    by_seed, errors = _summary(gains)
+    if abs(by_seed.mean()) > 2 * np.hypot(*errors):
+        if by_seed.min() > 0:
+            return "reproduced"
+        if by_seed.max() < 0:
+            return "differs"
+    return "too small to measure here"
+
+
+def _summary(gains: ArrayLike) -> tuple[pd.Series, np.ndarray]:
+    """Each seed's mean, and the standard errors of the whole mean over seeds and photographs."""
+    frame = pd.DataFrame(gains)
+    return frame.mean(axis=1), np.nan_to_num([frame.mean(axis=axis).sem() for axis in (1, 0)])
 
 
 def _holds(true: bool) -> str:
     return "reproduced" if true else "differs"
 
 
-def _spread(gains: pd.Series, unit: str = "dB") -> str:
-    seeds = f"{gains.min():+.2f} to {gains.max():+.2f} over {len(gains)} seeds"
-    return f"{gains.mean():+.2f} {unit} ({seeds})"
+def _spread(gains: ArrayLike, unit: str = "dB") -> str:
+    by_seed, (seeds, photographs) = _summary(gains)
+    errors = f"\N{PLUS-MINUS SIGN}{seeds:.2f} over {len(by_seed)} seeds"
+    if photographs:
+        errors += f", \N{PLUS-MINUS SIGN}{photographs:.2f} over photographs"
+    return f"{by_seed.mean():+.2f} {unit} ({errors})"
 
 
-def _with_and_without_r3(without: pd.Series, refined: pd.Series, conditions: str) -> Finding:
+def _with_and_without_r3(without: ArrayLike, refined: ArrayLike, conditions: str) -> Finding:
     verdict = judge(without)
     if judge(refined) != verdict:
         verdict = f"{verdict} without R3; with R3, {judge(refined)}"
@@ -104,20 +122,23 @@ def _short_runs() -> list[Finding]:
 
 def _long_runs() -> list[Finding]:
     """Claims 2, 3, 5 and 6, from the study `claims`."""
-    runs = record("claims").pivot(index="seed", columns="variant")
+    runs = dict(list(record("claims").groupby("variant")))
 
-    def lead(measure: str, *others: str) -> pd.Series:
-        return runs[measure]["ubsn"] - runs[measure][list(others)].max(axis=1)
+    def lead(measure: str, other: str) -> np.ndarray:
+        """U-BSN's, as `(seeds, photographs)`."""
+        theirs = np.stack(runs[other][measure])
+        return np.stack(runs["ubsn"][measure])[: len(theirs)] - theirs
 
-    def scored(*others: str) -> Finding:
-        gains = (lead(measure, *others).dropna() for measure in ("psnr", "psnr_r3"))
-        return _with_and_without_r3(next(gains), next(gains), f"{LONG_RUNS} of narrow networks")
+    def scored(other: str, conditions: str) -> Finding:
+        gains = lead("psnr", other), lead("psnr_r3", other)
+        return _with_and_without_r3(*gains, f"{LONG_RUNS} of narrow networks, {conditions}")
 
+    best = max(PEERS[1:], key=lambda name: np.stack(runs[name].psnr_r3).mean())
     near = lead("near", "doubling width")
     concentration = f"{LONG_RUNS}: the ERF's share near the pixel is {_spread(near, 'points')}."
     return [
-        scored("plain PD"),
-        scored(*PEERS[1:]),
+        scored("plain PD", "at equal steps"),
+        scored(best, f"at equal time, against the best peer, {best}"),
         Finding(judge(near), concentration),
-        scored("no extra layers"),
+        scored("no extra layers", "at equal steps"),
     ]

@@ -61,7 +61,8 @@ class BlindTask(Task):
         for own in generators(key, places):
             x = crops.cut(group.draw(own), model, side, own, may_turn)
             x = crops.sub_image(x, stride, own, settings.randomize) if stride > 1 else x
-            batch.append(crops.recoloured(x, own) if settings.recolour else x)
+            recolour = settings.recolour == 1 or own.random() < settings.recolour
+            batch.append(crops.recoloured(x, own) if recolour else x)
         return self_supervised_loss(
             partial(network, **options),
             torch.stack(batch).to(model.device),

@@ -47,8 +47,8 @@ class Settings:
     """Whether PD permutes cells and turns sub-images."""
     mosaic: bool = True
     """Whether PD lays all sub-images of a crop side by side. If not, each crop is one of them."""
-    recolour: bool = False
-    """Whether crops get their channels permuted, and random gains and contrasts."""
+    recolour: float = 0
+    """The share of crops that get their channels permuted, and random gains and contrasts."""
     crop: int = 48
     """The side of the square images that the network trains on."""
     batch: int = 12
@@ -81,7 +81,7 @@ class Settings:
         for name in ("steps", "depth", "crop", "batch"):
             fits = left_open.get(name) or _whole(getattr(self, name), 1)
             require(fits, f"{name} must be a positive whole number")
-        for name in ("randomize", "mosaic", "recolour", "centre", "hold_out"):
+        for name in ("randomize", "mosaic", "centre", "hold_out"):
             require(isinstance(getattr(self, name), bool), f"{name} must be true or false")
         require(_whole(self.seed, 0), "seed must be a whole number, 0 or more")
         require(self.steps or _number(self.minutes), "minutes must be a positive number")
@@ -92,8 +92,9 @@ class Settings:
             self.batch * self.crop**2 <= MOST_PIXELS,
             f"batch and crop ask for more than {MOST_PIXELS:,} pixels in a step",
         )
-        share = self.simulate
-        require(not share or (_number(share) and share <= 1), "simulate must be from 0 to 1")
+        for name in ("recolour", "simulate"):
+            share = getattr(self, name)
+            require(not share or (_number(share) and share <= 1), f"{name} must be from 0 to 1")
         self._check_network()
 
     def _check_network(self) -> None:
@@ -132,7 +133,7 @@ PRESETS = {
         blind_spot=1,
         strides=(3, 4, 5),
         mosaic=False,
-        recolour=True,
+        recolour=1,
         loss="l1",
     ),
     "paper": Settings(
