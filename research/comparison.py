@@ -45,11 +45,11 @@ def claims(study: Study) -> Rows:
     """Pilots choose each network's rate and batch. Then three seeds of U-BSN, and two of a peer."""
     cores = min(4, os.cpu_count() or 1)
     folder = study.scratch if study.tiny else RUNS / "claims" / study.source.replace(" ", "-")
-    assert study.data  # Any simulated blocks are written now, and not by each worker.
+    data = study.data  # Any simulated blocks are written now, and not by each worker.
     with ProcessPoolExecutor(cores, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
 
         def finished(runs: list[Run], pilot: bool = False) -> list[dict[str, Any]]:
-            return list(pool.map(partial(_row, study, folder, pilot), runs))
+            return list(pool.map(partial(_row, study, data, folder, pilot), runs))
 
         chosen = {}
         for name in PEERS:
@@ -78,14 +78,14 @@ def _pilots(name: str) -> list[Run]:
     ]
 
 
-def _row(study: Study, folder: Path, pilot: bool, run: Run) -> dict[str, Any]:
+def _row(study: Study, data: Path, folder: Path, pilot: bool, run: Run) -> dict[str, Any]:
     """Train and score, unless that is done. Each measure is a list, by photograph."""
     shown = {key: run.settings[key] for key in ("seed", "rate", "crop", "batch")}
     words = ["pilot"] * pilot + run.variant.split() + [str(value) for value in shown.values()]
     folder /= "-".join(words)
     scores = folder / "scores.json"
     if not scores.exists():
-        model = ubsn.train(study.data, folder, "pd", **study.training(**run.settings))
+        model = ubsn.train(data, folder, "pd", **study.training(**run.settings))
         pairs = study.blocks(20, 128) if pilot else study.blocks()
         images = study.images(len(pairs), side=96)
         row: dict[str, Any] = {"variant": run.variant, **shown, "blocks": len(pairs)}

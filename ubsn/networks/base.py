@@ -31,7 +31,6 @@ class Inference:
     """Shift each channel of the result so that it has the mean of the noisy one."""
     measure: bool = False
     """Let each image's own noise choose the blind spot, `smooth` and `blend`. Only for U-BSN."""
-
     mosaic: bool = False
     """Lay a square image's sub-images side by side, for a network that trained on such mosaics."""
 
