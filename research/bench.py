@@ -61,7 +61,7 @@ def speed(study: Study) -> Rows:
     with ubsn.direct():
         plain = timed(bare, repeats)
     yield row("one pass of U-BSN", timed(bare, repeats), "a plain pass", plain)
-    paper = timed(partial(ubsn.denoise, block, model), study.size(2, 1), warm=False)
+    paper = timed(partial(ubsn.denoise, block, model), repeats)
     yield row("the paper's inference, one block", paper, "the release", 27 * plain)
     default = timed(partial(ubsn.denoise, block), 10 * repeats)
     yield row("default model, one block", default, "the release", 27 * plain)

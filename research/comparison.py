@@ -4,7 +4,6 @@ Every network is a quarter of its published width, and trains on one thread by t
 """
 
 import json
-import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
@@ -21,7 +20,7 @@ from ubsn import book
 from ubsn.book.results import PEERS
 from ubsn.files import atomic
 
-STEPS = 4_500
+STEPS = 3_500
 """For each variant of U-BSN. The peers get as much time as U-BSN takes for these."""
 VARIANTS: dict[str, dict[str, Any]] = {
     "ubsn": {},
@@ -43,7 +42,7 @@ class Run(NamedTuple):
 
 def claims(study: Study) -> Rows:
     """Pilots choose each network's rate and batch. Then three seeds of U-BSN, and two of a peer."""
-    cores = min(4, os.cpu_count() or 1)
+    cores = min(4, torch.get_num_threads())
     folder = study.scratch if study.tiny else RUNS / "claims" / study.source.replace(" ", "-")
     data = study.data  # Any simulated blocks are written now, and not by each worker.
     with ProcessPoolExecutor(cores, get_context("spawn"), torch.set_num_threads, (1,)) as pool:

@@ -1,4 +1,4 @@
-"""What `ubsn train` makes of microscopes' data with no options but its length.
+"""What `ubsn train` makes of microscopes' data with no options.
 
 The micrographs are from the FMD data set (Zhang et al., CVPR 2019), in `images/micrographs` of the
 folder that UBSN_SHARED names. The movie and the striped images are simulated from their references.
@@ -18,10 +18,10 @@ from scipy import ndimage
 import ubsn
 from research.study import RUNS, Rows, Study
 from ubsn import formats
+from ubsn.book import log_of
 from ubsn.data import samples
 from ubsn.errors import require
 
-STEPS = 1500
 MICROSCOPES = {"confocal": "Confocal", "two-photon": "TwoPhoton", "wide-field": "WideField"}
 SIGMAS = np.geomspace(0.5, 5, 14)
 Pair = tuple[np.ndarray, np.ndarray]
@@ -35,6 +35,7 @@ def own_data(study: Study) -> Rows:
     yield _row(study, "a drifting, flashing movie", {"movie": movie(fields[0])})
     yield _row(study, "white noise with row offsets", striped(fields))
     yield _row(study, "micrographs, all in one folder", pairs)
+    yield _row(study, "the same folder in one minute", pairs, minutes=1)
     for label, prefix in MICROSCOPES.items():
         if some := {name: pair for name, pair in pairs.items() if name.startswith(prefix)}:
             yield _row(study, f"{label} micrographs", some)
@@ -77,12 +78,12 @@ def _opened(path: Path) -> np.ndarray:
     return np.asarray(Image.open(path))[None]
 
 
-def _row(study: Study, label: str, pairs: dict[str, Pair]) -> dict[str, Any]:
+def _row(study: Study, label: str, pairs: dict[str, Pair], **changes: Any) -> dict[str, Any]:
     folder = (study.scratch if study.tiny else RUNS / "own-data") / label.replace(" ", "-")
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for name, (noisy, _) in pairs.items():
         tifffile.imwrite(folder / "data" / f"{name}.tif", noisy, photometric="minisblack")
-    size: dict[str, Any] = study.size({"steps": STEPS}, {"steps": 1, "width": 2})
+    size: dict[str, Any] = study.size(changes, {"steps": 1, "width": 2})
     model = ubsn.train(folder / "data", folder / "run", **size)
     scored = [
         (noisy[: study.size(None, 8)], clean[: study.size(None, 8)])
@@ -106,7 +107,7 @@ def _row(study: Study, label: str, pairs: dict[str, Pair]) -> dict[str, Any]:
     return {
         "kind": label,
         "planes": sum(len(noisy) for noisy, _ in scored),
-        "steps": size["steps"],
+        "steps": log_of(folder / "run")[-1]["step"],
         "blur": max(
             blurred(space, time) for space in study.size(SIGMAS, SIGMAS[:1]) for time in times
         ),

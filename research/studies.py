@@ -1,6 +1,7 @@
 """The experiments that take longer than a book build. Each returns rows of plain values."""
 
 import io
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -15,7 +16,6 @@ from research.study import Rows, Study
 from ubsn import evaluation
 from ubsn.analysis import efficiency
 from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score
-from ubsn.book.data import Pairs
 from ubsn.book.results import PEERS, record_path, results_folder
 from ubsn.files import atomic
 from ubsn.metrics import psnr, ssim
@@ -25,6 +25,8 @@ from ubsn.networks.model import Denoiser
 SHALLOW_PD: dict[str, Any] = {"depth": 2, "extra": (), "crop": 120, "batch": 2}
 MOSAICS: dict[str, Any] = {"mosaic": True, "recolour": 0}
 """Together, the short runs' PD recipe: the default's network on the paper's mosaics."""
+BARE: dict[str, Any] = {"refinements": 0, "wiener": False}
+"""Recipes are compared by their networks, without the last steps that only some of them have."""
 
 
 def recipes(study: Study) -> Rows:
@@ -44,14 +46,14 @@ def recipes(study: Study) -> Rows:
         def observe(
             model: Denoiser, reports: Any = reports, every: int = every
         ) -> dict[str, float]:
-            return {} if next(reports) % every else {"psnr": score(model, pairs, refinements=0)}
+            return {} if next(reports) % every else {"psnr": score(model, pairs, **BARE)}
 
         model = ubsn.train(
             study.data, run, preset, observe=observe, **study.training(minutes=2, **changes)
         )
         *log, last = log_of(run)
         if "psnr" not in last:
-            last["psnr"] = score(model, pairs, refinements=0)
+            last["psnr"] = score(model, pairs, **BARE)
         for row in (row for row in (*log, last) if "psnr" in row):
             yield {"recipe": name, "blocks": len(pairs)} | {
                 k: row[k] for k in ("step", "seconds", "psnr")
@@ -79,10 +81,11 @@ def ablations(study: Study) -> Rows:
             model = ubsn.train(
                 study.data, runs / str(number), **study.training(**common, **changes)
             )
-            scores[name] = score(model, pairs, refinements=0)
+            scores[name] = score(model, pairs, **BARE)
             if "PD" in name:
                 scores[f"{name}, with R3"] = score(model, pairs)
         teacher = ubsn.load(runs / "0")
+        teacher.inference = replace(teacher.inference, **BARE)
         scores["one pass, not four"] = score(teacher, pairs, passes=1)
         scores["no final blur"] = score(teacher, pairs, smooth=False)
         scores["with R3"] = score(teacher, pairs, refinements=8)
@@ -141,17 +144,15 @@ def costs(study: Study) -> Rows:
 def five_minutes(study: Study) -> Rows:
     """`ubsn train` with no options, on the book's camera data."""
     model = ubsn.train(study.data, study.scratch / "five-minutes", **study.training())
-    yield _against_blur("camera sRGB", model, study.blocks(160))
-
-
-def _against_blur(kind: str, model: Denoiser, pairs: Pairs) -> dict[str, Any]:
-    scores = {
+    pairs = study.blocks()
+    yield {
+        "images": len(pairs),
+        "steps": log_of(study.scratch / "five-minutes")[-1]["step"],
         "noisy": noisy_score(pairs),
         "blur": best_blur(pairs),
-        "shipped": score("default", pairs),
+        "unfiltered": score(model, pairs, **BARE),
+        "trained": score(model, pairs),
     }
-    scores["trained"] = score(model, pairs)
-    return {"kind": kind, "images": len(pairs)} | scores
 
 
 def shipped(study: Study) -> Rows:

@@ -28,6 +28,8 @@ GROWING: dict[str, dict[str, Any]] = {
     "narrow": {"width": 32, "steps": 4_500},
     "half": {"width": 64, "steps": 5_000, "rate": 0.004, "seed": 1} | LARGER,
     "full": {"width": 128, "steps": 520, "rate": 0.001, "seed": 2, "recolour": 0.5} | LARGER,
+    "longer": {"width": 128, "steps": 640, "rate": 0.0007, "seed": 3, "recolour": 0.25} | LARGER,
+    "last": {"width": 128, "steps": 300, "rate": 0.0003, "seed": 4} | LARGER,
 }
 """The stages of `ubsn`, as changes to the preset `pd`."""
 DISTILLING: dict[str, dict[str, Any]] = {
@@ -64,6 +66,11 @@ TUNING = {
 }
 AVERAGING = {"second student": 0.1, "grey 1": 0.35}
 """The shares of earlier weights in the colour and in the grey network. They make it sturdier."""
+FINISHING = {
+    "grey 5": Stage("grey", steps=9_000, rate=0.002, last_rate=0, seed=8, shares=GREY_3),
+    "grey 6": Stage("grey", steps=3_500, rate=0.001, last_rate=0, seed=9, shares=GREY_3),
+}
+"""What follows the averaging."""
 
 
 def paper_network(data: str) -> tuple[Denoiser, Stages]:
@@ -104,15 +111,18 @@ def tuned(student: Denoiser, data: str) -> tuple[Denoiser, Stages]:
     drawings = examples.draw_scenes()
     lessons = tuning.lessons_by_side(tuning.taught(data, student))
     earlier = {"second student": copy.deepcopy(model.network.colour)}
-    stages = []
-    for name, stage in TUNING.items():
+
+    def tune(name: str, stage: Stage) -> dict[str, Any]:
         path = RUNS / "default" / f"{name.replace(' ', '-')}.safetensors"
-        stages.append({"stage": name} | tuning.tune(model, stage, drawings, lessons, path))
+        cost = tuning.tune(model, stage, drawings, lessons, path)
         earlier[name] = copy.deepcopy(getattr(model.network, stage.network))
+        return {"stage": name} | cost
+
+    stages = [tune(name, stage) for name, stage in TUNING.items()]
     for network, (name, share) in zip(model.network.children(), AVERAGING.items(), strict=True):
         tuning.move_towards(network, earlier[name], share)
-    averaging = {"stage": "averaging", "settings": AVERAGING, "seconds": 0}
-    return model, [*stages, stages[-1] | averaging]
+    stages.append(stages[-1] | {"stage": "averaging", "settings": AVERAGING, "seconds": 0})
+    return model, stages + [tune(name, stage) for name, stage in FINISHING.items()]
 
 
 @torch.no_grad()

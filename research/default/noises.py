@@ -42,6 +42,9 @@ def grain(scene: np.ndarray, rng: Rng, levels: float, coarsest: float) -> np.nda
 
 def detector(scene: np.ndarray, rng: Rng) -> Pair:
     """Shot and read noise. The target is the mean of many such frames, so no light is lost."""
+    kind = rng.choice(["white", "smeared", "along rows"], p=[0.2, 0.55, 0.25])
+    if kind == "smeared":  # What smears the noise smears the scene too.
+        scene = blur(scene, log_uniform(rng, 0.4, 1.8))
     photon = log_uniform(rng, 0.003, 0.2) if rng.random() < 0.85 else log_uniform(rng, 5e-4, 1.5)
     counted = rng.poisson(scene / photon) * photon
     excess = rng.uniform(0, 0.7) * (rng.random() < 0.5)  # A multiplier's gain varies.
@@ -49,11 +52,13 @@ def detector(scene: np.ndarray, rng: Rng) -> Pair:
     spread = np.sqrt(excess**2 * photon * counted + read**2)
     noise = counted - scene + spread * rng.standard_normal(scene.shape, np.float32)
 
-    kind = rng.choice(["white", "smeared", "along rows"], p=[0.3, 0.58, 0.12])
     if kind == "smeared":
-        noise = _unit(smeared(noise, rng)) * noise.std() * rng.uniform(0.5, 1)
+        # A colour camera smooths the noise of its hues, which leaves blotches in each channel.
+        signs = rng.choice((-1, 1), noise.shape)
+        blotches = _unit(blur(noise * signs, rng.uniform(1.2, 3))) * max(rng.uniform(-0.5, 0.7), 0)
+        noise = _unit(_unit(smeared(noise, rng)) + blotches) * noise.std() * rng.uniform(0.5, 1)
     elif kind == "along rows":
-        noise = blur(noise, (0, rng.uniform(0.3, 0.8)))
+        noise = blur(noise, (0, log_uniform(rng, 0.33, 0.7)))
     if rng.random() < (0.5 if kind == "smeared" else 0.1):
         offsets = blur(rng.normal(size=(*scene.shape[:2], 1)), (rng.uniform(0.2, 1), 0))
         noise += _unit(offsets) * noise.std() * log_uniform(rng, 0.05, 0.35)
@@ -94,7 +99,7 @@ def smeared(noise: np.ndarray, rng: Rng) -> np.ndarray:
         result = np.stack([_demosaiced(plane, kind == "Malvar", rng) for plane in noise])
         result = blur(result, rng.uniform(0.2, 0.7))
     result = _unit(result)
-    result += blur(result, rng.uniform(1, 3)) * rng.uniform(-0.5, 0.9) * (rng.random() < 0.6)
+    result += blur(result, rng.uniform(1, 3)) * rng.uniform(-0.5, 0.7) * (rng.random() < 0.5)
     return result + _unit(noise) * rng.uniform(0, 0.15) * (rng.random() < 0.4)
 
 

@@ -89,14 +89,15 @@ def surface(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
 def fluorescence(rng: Rng) -> np.ndarray:
     """Filaments, dots, bodies and membranes on a dark ground, through a microscope's blur."""
     light = np.zeros((SIDE, SIDE))
-    for kind in rng.choice(4, size=rng.integers(1, 4), p=[0.3, 0.2, 0.3, 0.2]):
-        structure = (_filaments, _dots, _bodies, _membranes)[kind](rng)
+    count = rng.choice([1, 2, 3], p=[0.5, 0.3, 0.2])
+    for kind in rng.choice(6, size=count, p=[0.22, 0.1, 0.12, 0.1, 0.24, 0.22]):
+        structure = (_filaments, _dots, _bodies, _membranes, _nuclei, _bundles)[kind](rng)
         staining = np.exp(fractal(rng, 2.5) * rng.uniform(0, 0.9))
         light += structure * staining * log_uniform(rng, 0.2, 1)
-    light = blur(light, log_uniform(rng, 0.6, 2.5))
+    light = blur(light, log_uniform(rng, 0.5, 2.2))
     light += blur(light, log_uniform(rng, 3, 15)) * log_uniform(rng, 0.05, 2)  # out of focus
     light /= max(np.percentile(light, 99.5), light.max() / 4, 1e-6)
-    return light[None] * log_uniform(rng, 0.25, 1) + log_uniform(rng, 0.002, 0.1)
+    return light[None] * log_uniform(rng, 0.25, 1) + log_uniform(rng, 0.004, 0.2)
 
 
 def graphic(rng: Rng) -> np.ndarray:
@@ -191,6 +192,28 @@ def _dots(rng: Rng) -> np.ndarray:
 def _bodies(rng: Rng) -> np.ndarray:
     height = _terrain(rng) - rng.uniform(-0.5, 1.3)
     return expit(height * log_uniform(rng, 3, 40)) * _mottling(rng)
+
+
+def _nuclei(rng: Rng) -> np.ndarray:
+    """A few ovals, with nothing between them."""
+    places = np.arange(SIDE) + 1j * np.arange(SIDE)[:, None]
+    size = log_uniform(rng, 8, 50)
+    light = np.zeros((SIDE, SIDE))
+    for _ in range(rng.integers(1, 2 + int(80 / size))):
+        offsets = (places - complex(*rng.uniform(0, SIDE, 2))) * np.exp(1j * rng.uniform(0, np.pi))
+        inside = size - np.hypot(offsets.real * rng.uniform(1, 1.6), offsets.imag)
+        light = np.maximum(light, expit(2 * inside) * rng.uniform(0.5, 1))
+    return light * _mottling(rng)
+
+
+def _bundles(rng: Rng) -> np.ndarray:
+    """Sheets of fibres that lie side by side, too close to be told apart."""
+    light = np.zeros((SIDE, SIDE))
+    for _ in range(rng.integers(1, 4)):
+        fibres = fractal(rng, rng.uniform(0.6, 1.2), stretch=log_uniform(rng, 6, 30))
+        sheet = expit(3 * (fractal(rng, 3) + rng.uniform(-0.5, 1.5)))
+        light += sheet * np.exp(fibres * rng.uniform(0.25, 0.8))
+    return light / 3
 
 
 def _membranes(rng: Rng) -> np.ndarray:

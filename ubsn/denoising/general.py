@@ -37,7 +37,7 @@ class GeneralRunner(Runner):
 
     def run(self, images: np.ndarray, mapping: Mapping, out: np.ndarray) -> None:
         model = self.model
-        count, _, height, width = images.shape
+        count, channels, height, width = images.shape
         half = self._suits_bfloat16(images.dtype)
         network = partial(model, strength=max(1, self.strength))
         blocks = math.ceil(height / BLOCK), math.ceil(width / BLOCK)
@@ -56,7 +56,8 @@ class GeneralRunner(Runner):
             out[..., rows.core, columns.core] = mapping.to_file(y.cpu().numpy(), out.dtype)
             return y[:, 0].numel()
 
-        pieces = tiles(height, width, self.tile, model.reach, model.multiple)
+        reach = model.network.grey_reach if channels == 1 else model.reach
+        pieces = tiles(height, width, self.tile, reach, model.multiple)
         for pixels in _in_threads(denoise, pieces, model.device):
             self.progress(pixels)
 

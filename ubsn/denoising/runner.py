@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ubsn import devices
-from ubsn.denoising import blending, procedure, values
+from ubsn.denoising import blending, procedure, values, wiener
 from ubsn.denoising.tiling import tiled
 from ubsn.denoising.values import Mapping
 from ubsn.method.padding import on_whole_cells
@@ -60,6 +60,7 @@ class Runner:
                 x = torch.cat([y, x[:, channels:]], dim=1) if done else x
                 result = self._infer(x, channels, half)
                 result = blending.blend(y, result, curves) if curves else result
+                result = self._filtered(y, result) if plan.wiener else result
                 share = min(1, self.strength - done)
                 y = result if share == 1 else y.lerp(result, share)
             return mapping.to_file(y.cpu().numpy(), out.dtype, grey=out.shape[1] < channels)
@@ -72,8 +73,9 @@ class Runner:
 
     @property
     def _tiles_each_pass(self) -> bool:
-        """PD and R3 see so far that tiles around the whole procedure would be mostly halo."""
-        return self.model.inference.stride > 1 or self.model.inference.refinements > 0
+        """Tiles around PD and R3 would be mostly halo, and the filter reads the whole image."""
+        plan = self.model.inference
+        return plan.stride > 1 or plan.refinements > 0 or plan.wiener
 
     @property
     def _rounds(self) -> int:
@@ -84,6 +86,11 @@ class Runner:
         """It cannot hold the levels of deeper data, and we know nothing of a user's network."""
         suits = dtype == np.uint8 and self.model.name != OWN and not fast.is_direct()
         return suits and fast.bfloat16_works(self.model, self.model.device)
+
+    def _filtered(self, noisy: Tensor, predicted: Tensor) -> Tensor:
+        units = self.model.range
+        both = units.to_layers(noisy), units.to_layers(predicted)
+        return units.from_layers(wiener.filtered(*both, colours=not units.adaptive))
 
     def _infer(self, x: Tensor, channels: int, half: bool) -> Tensor:
         model = self.model

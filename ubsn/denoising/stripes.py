@@ -19,7 +19,7 @@ def removed(
 ) -> list[list[np.ndarray]]:
     """The `(H, W, C)` planes without their offsets. Their neighbours in a stack keep theirs."""
     blind = copy.copy(runner.model)
-    blind.inference = replace(blind.inference, blend=False)
+    blind.inference = replace(blind.inference, blend=False, wiener=False)
     first = replace(runner, model=blind, strength=1.0, progress=lambda pixels: None)
     dtype = planes[0][0].dtype
     predictions = channels.run(first, planes, np.result_type(dtype, np.float32), rescale)

@@ -25,12 +25,14 @@ class Inference:
     """How many 3x3 binomial blurs the first estimate gets, after a wide blind spot has narrowed."""
     blend: bool = False
     """Mix each noisy pixel back in as far as it can be trusted. Only for white noise."""
+    wiener: bool = False
+    """End with a Wiener filter of the noisy image, guided by the result. For correlated noise."""
     narrow: int = 1
     """The side to which a U-BSN's blind spot narrows, if it is wider than that both ways."""
     keep_mean: bool = False
     """Shift each channel of the result so that it has the mean of the noisy one."""
     measure: bool = False
-    """Let each image's own noise choose the blind spot, `smooth` and `blend`. Only for U-BSN."""
+    """Let each image's own noise choose the blind spot and the last steps. Only for U-BSN."""
     mosaic: bool = False
     """Lay a square image's sub-images side by side, for a network that trained on such mosaics."""
 

@@ -30,6 +30,7 @@ class General(nn.Module):
     edge_mode = Layers.edge_mode
     reach = 48
     """It sees farther, but too faintly for tiles to show."""
+    grey_reach = 56
     tile = 448
 
     def __init__(self, channels: int = 3, width: int = 32) -> None:
@@ -114,7 +115,10 @@ class Grey(Boosted):
         ]
         correction = self.correction(local, mean, contrast, context, boost)
         if not self.training:  # In a small crop, light rightly comes and goes over the edges.
-            correction = _keeping_light(correction, contrast[:, :, None] * local.live)
+            # What is lost is mostly photons, which the brighter pixels have more of.
+            unit = contrast[:, :, None]
+            above = (local.cells + correction - wide_mean[:, :, None]) / unit
+            correction = _keeping_light(correction, unit * (1 + above).clamp(0.2, 3) * local.live)
         return to_pixels(local.cells + correction)
 
 

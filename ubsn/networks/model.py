@@ -155,6 +155,7 @@ class UBSN(Denoiser):
             narrow=narrow,
             smooth=blurs if min(height, width) > 1 else 0,
             blend=max(height, width) == 1,  # The noise is white, but for any stripes.
+            wiener=max(height, width) > 1 and not self.neighbours,
         )
 
     def set_blind_spot(self, spot: Spot) -> None:
