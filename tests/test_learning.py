@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter, maximum_filter
 import ubsn
 from ubsn import checkpoint
 from ubsn.data import samples
+from ubsn.training import loop
 
 QUICK = {"steps": 200, "width": 20, "crop": 32, "batch": 4}
 
@@ -115,6 +116,19 @@ def test_a_run_that_copies_noise_widens_its_blind_spot_and_goes_on(tmp_path, rng
     header = checkpoint.read(tmp_path / "run" / checkpoint.NAME)[1]
     assert header["state"]["step"] == 200 and header["options"]["blind_spot"] >= 5
     assert "began to copy" in caplog.text
+
+
+def test_a_long_run_on_little_data_keeps_what_it_knew_before_memorising(tmp_path, rng, monkeypatch):
+    light = 20 * scene(side=64)
+    counts = rng.poisson(light).astype("u1")
+    image = stored(tmp_path / "small.tif", counts)
+    monkeypatch.setattr(loop, "REPORTS", 1)  # As in a long run, the first comes too late.
+    kept = ubsn.train(image, tmp_path / "run", **QUICK | {"steps": 800})
+    last = ubsn.load(tmp_path / "run")
+    tensors, _ = checkpoint.read(checkpoint.locate(tmp_path / "run"))
+    checkpoint.fill(last, checkpoint.subset(tensors, "average."))
+    early, late = (rms(ubsn.denoise(counts, model) - light) for model in (kept, last))
+    assert early < 0.9 * late
 
 
 def test_a_dark_held_out_strip_is_not_taken_for_copying(tmp_path, rng, caplog):

@@ -72,6 +72,20 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(job, pairs, tmp_path, monkeyp
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
 
 
+def test_bfloat16_is_for_the_layers_alone(pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr("ubsn.devices.has_bfloat16", lambda device: True)
+    seen = set()
+
+    def loss(prediction, target):
+        seen.add(("loss", torch.is_autocast_enabled("cpu"), prediction.dtype))
+        return (prediction - target).abs().mean()
+
+    layer = torch.nn.Conv2d(3, 3, 1)
+    layer.register_forward_hook(lambda _, __, y: seen.add(("layer", y.dtype)))
+    ubsn.train(pairs, tmp_path, module=layer, loss=loss, steps=1, hold_out=False, device="cpu")
+    assert {("layer", torch.bfloat16), ("loss", False, torch.float32)} <= seen
+
+
 def test_a_finished_run_says_so_and_can_be_lengthened(pairs, tmp_path, run):
     command = "train", pairs, "-o", tmp_path / "a", "--set", "width=4", "--steps"
     run(*command, 2)

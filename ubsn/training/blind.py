@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ubsn.analysis import noise
 from ubsn.denoising import values
@@ -16,7 +16,7 @@ from ubsn.networks.model import UBSN, Denoiser
 from ubsn.training import crops
 from ubsn.training.pool import Pool, Window
 from ubsn.training.settings import Settings
-from ubsn.training.task import Task, generators
+from ubsn.training.task import Forward, Task, generators
 
 FRESH_EPOCHS = 30
 COPYING = 0.75
@@ -35,13 +35,13 @@ class BlindTask(Task):
         self.values_per_step = settings.batch * settings.crop**2 * model.channels
         self.fresh_steps = FRESH_EPOCHS * pool.values / self.values_per_step
 
-    def loss(self, network: nn.Module, key: list[int], places: range, step: int | None) -> Tensor:
+    def loss(self, network: Forward, key: list[int], places: range, step: int | None) -> Tensor:
         window = self.pool.after(step * self.values_per_step) if step else self.pool.held
         assert window is not None
         return self._loss(network, window, key, places, self.distance)
 
     def _loss(
-        self, network: nn.Module, window: Window, key: list[int], places: range, distance: Distance
+        self, network: Forward, window: Window, key: list[int], places: range, distance: Distance
     ) -> Tensor:
         model = self.model
         settings = self.settings

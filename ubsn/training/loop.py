@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,6 +28,7 @@ from ubsn.training.workers import Workers
 log = logging.getLogger(__name__)
 Observer = Callable[[Denoiser], dict[str, float] | None]
 REPORTS = 20
+FIRST_LOOK = 64
 SAVE_SECONDS = 60
 HELD_BATCHES, HELD_BATCH = 6, 8
 BAR = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
@@ -86,6 +88,8 @@ class Trainer:
                 took, interrupted = self.workers.mean(took, self.workers.interrupted.is_set())
                 state.seconds += took
                 due = int(run.progress * REPORTS) > int(before * REPORTS)
+                if not due and self._may_be_memorising():
+                    self._watch()
                 if due or interrupted or state.seconds > saved + SAVE_SECONDS:
                     (loss,) = self.workers.mean(torch.stack(losses).mean().item())
                     self._check(loss)
@@ -105,14 +109,18 @@ class Trainer:
         self.run.state.step += 1
         step = self.run.state.step
         places = range(self.workers.rank, self.settings.batch, self.workers.size)
-        with devices.bfloat16(self.workers.device, self.half):
-            loss = self.task.loss(self.shared, [self.settings.seed, step], places, step)
+        loss = self.task.loss(self._network, [self.settings.seed, step], places, step)
         require(isinstance(loss, Tensor) and loss.numel() == 1, "a loss must return one number")
         loss.backward()
         self.rate = self.optimiser.step(step, progress)
         if self.watched:
             self._follow(share=max(0.002, min(1, 20 / step)))
         return loss.detach()
+
+    def _network(self, x: Tensor, **options: Any) -> Tensor:
+        """Only the layers run in bfloat16, and not what makes their crops or their loss."""
+        with devices.bfloat16(self.workers.device, self.half):
+            return self.shared(x, **options)
 
     @torch.no_grad()
     def _follow(self, share: float) -> None:
@@ -136,19 +144,31 @@ class Trainer:
             "rate": self.rate,
         }
         if self.watched:
-            keys = [[self.settings.seed, 0, index] for index in range(HELD_BATCHES)]
-            held = [self.task.loss(self.average, key, range(HELD_BATCH), None) for key in keys]
-            row["held_out"] = torch.stack(held).mean().item()
-            if self.task.copies_noise(self.average):
-                self._stop_copying()
-            else:
-                self._select(row["held_out"])
+            row["held_out"] = self._watch()
         if observe:
             training = self.kept.training
             observed = observe(self.kept.eval()) or {}
             self.kept.train(training)
             row |= {name: float(value) for name, value in observed.items()}
         state.history.append(row)
+
+    def _may_be_memorising(self) -> bool:
+        """Little data is learned by heart before the first report, so look at each doubling."""
+        state = self.run.state
+        soon = state.step >= max(FIRST_LOOK, self.task.fresh_steps / 2)
+        return self.watched and not state.history and soon and state.step.bit_count() == 1
+
+    @torch.no_grad()
+    def _watch(self) -> float:
+        """Judge the average by the held-out data, and return its loss there."""
+        keys = [[self.settings.seed, 0, index] for index in range(HELD_BATCHES)]
+        held = [self.task.loss(self.average, key, range(HELD_BATCH), None) for key in keys]
+        loss = torch.stack(held).mean().item()
+        if self.task.copies_noise(self.average):
+            self._stop_copying()
+        else:
+            self._select(loss)
+        return loss
 
     def _stop_copying(self) -> None:
         state = self.run.state

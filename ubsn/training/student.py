@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 from ubsn.data.patches import Patches
@@ -14,7 +14,7 @@ from ubsn.networks.model import Denoiser
 from ubsn.training import crops, renoise
 from ubsn.training.pool import Pool, Window
 from ubsn.training.settings import Settings
-from ubsn.training.task import Task, generators
+from ubsn.training.task import Forward, Task, generators
 
 TILE = 256
 MOST_TILES = 768
@@ -41,7 +41,7 @@ class StudentTask(Task):
         if pool.held:
             self.held_pairs = renoise.Lessons(self._taught(pool.held, teacher, settings), share)
 
-    def loss(self, network: nn.Module, key: list[int], places: range, step: int | None) -> Tensor:
+    def loss(self, network: Forward, key: list[int], places: range, step: int | None) -> Tensor:
         pairs = self.pairs if step else self.held_pairs
         drawn = [pairs.draw(rng) for rng in generators(key, places)]
         noisy, target = (

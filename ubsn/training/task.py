@@ -1,16 +1,19 @@
 """What the training loop needs to know about the thing that is being learned."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ubsn.method.loss import Distance
 from ubsn.networks.model import Denoiser
 from ubsn.training.pool import Pool
+
+Forward = Callable[..., Tensor]
+"""A pass of a network over images, with its options by name."""
 
 
 def negative_psnr(prediction: Tensor, target: Tensor) -> Tensor:
@@ -37,7 +40,7 @@ class Task:
         self.loss_name = loss_name
         self.distance = distance
 
-    def loss(self, network: nn.Module, key: list[int], places: range, step: int | None) -> Tensor:
+    def loss(self, network: Forward, key: list[int], places: range, step: int | None) -> Tensor:
         """The loss of the crops at these places in a step's batch, or else of held-out ones."""
         raise NotImplementedError
 
