@@ -91,7 +91,8 @@ def test_the_seed_decides(small, photo):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_types_and_strides_do_not_matter(photo):
+def test_types_and_strides_do_not_matter(photo, monkeypatch):
+    monkeypatch.setattr("ubsn.devices.has_bfloat16", lambda device: False)  # It is for 8 bits only.
     image = photo[0][:64, :64]
     expected = ubsn.denoise(image)
     for other, scale in ((image / 255, 255), ((image * np.uint16(257)).astype(">u2"), 1 / 257)):

@@ -143,14 +143,21 @@ class BlindSpotUNet(unet.BlindSpotUNet):
 
 
 class Expansion(peers.Expansion):
-    """oneDNN has no quick gradient for a depthwise convolution that is dilated."""
+    """oneDNN's depthwise convolution is slow if it is dilated, or its channels are not in 16s."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not (enabled(x) and x.is_cpu):
             return super().forward(x)
-        conv = self.depthwise
-        plain = partial(F.conv2d, weight=conv.weight, bias=conv.bias, padding=1, groups=conv.groups)
-        return on_sub_images(plain, self.point(self.norm(x)), conv.dilation[0])
+        width = self.point.out_channels
+        spare = -width % 16
+
+        def filled(conv: nn.Conv2d) -> dict[str, Any]:
+            bias = None if conv.bias is None else F.pad(conv.bias, (0, spare))
+            return {"weight": F.pad(conv.weight, (0, 0) * 3 + (0, spare)), "bias": bias}
+
+        plain = partial(F.conv2d, **filled(self.depthwise), padding=1, groups=width + spare)
+        wide = F.conv2d(self.norm(x), **filled(self.point))
+        return on_sub_images(plain, wide, self.depthwise.dilation[0])[:, :width]
 
 
 _FASTER: dict[type, type] = {

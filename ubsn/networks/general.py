@@ -118,7 +118,7 @@ class Grey(Boosted):
             # What is lost is mostly photons, which the brighter pixels have more of.
             unit = contrast[:, :, None]
             above = (local.cells + correction - wide_mean[:, :, None]) / unit
-            correction = _keeping_light(correction, unit * (1 + above).clamp(0.2, 3) * local.live)
+            correction = _keeping_light(correction, unit * (1 + above).clamp(0.2, 3.0) * local.live)
         return to_pixels(local.cells + correction)
 
 
