@@ -1,9 +1,11 @@
-"""The long comparison behind the paper's claims 2, 3, 5 and 6. It resumes from `runs/`.
+"""The long comparisons behind the paper's claims 2, 3, 5 and 6, each of U-BSN with other networks.
 
 Every network is a quarter of its published width, and trains on one thread by the preset `pd`.
+The studies resume from `runs/`, where they share U-BSN's runs.
 """
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
@@ -17,17 +19,16 @@ import torch
 import ubsn
 from research.study import RUNS, Rows, Study
 from ubsn import book
-from ubsn.book.results import PEERS
 from ubsn.files import atomic
 
-STEPS = 3_500
-"""For each variant of U-BSN. The peers get as much time as U-BSN takes for these."""
+MINUTES = 15
+"""Of one core. A pilot's pace turns that into steps, so that a busy machine robs no run."""
 VARIANTS: dict[str, dict[str, Any]] = {
-    "ubsn": {},
     "plain PD": {"randomize": False},
     "doubling width": {"width": (23, 46, 92, 184)},  # at about the same MACs
     "no extra layers": {"extra": ()},
 }
+"""These take U-BSN's settings and its number of steps."""
 PILOT_MINUTES = 2
 RATES = 0.002, 0.005
 BATCHES = {"ubsn": [(48, 12), (64, 7)], "peer": [(80, 4), (120, 2)]}
@@ -40,33 +41,32 @@ class Run(NamedTuple):
     settings: dict[str, Any]
 
 
-def claims(study: Study) -> Rows:
-    """Pilots choose each network's rate and batch. Then three seeds of U-BSN, and two of a peer."""
-    cores = min(4, torch.get_num_threads())
-    folder = study.scratch if study.tiny else RUNS / "claims" / study.source.replace(" ", "-")
-    data = study.data  # Any simulated blocks are written now, and not by each worker.
-    with ProcessPoolExecutor(cores, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
+    """The study that compares U-BSN with these variants or peers."""
 
-        def finished(runs: list[Run], pilot: bool = False) -> list[dict[str, Any]]:
-            return list(pool.map(partial(_row, study, data, folder, pilot), runs))
+    def compare(study: Study) -> Rows:
+        cores = min(4, torch.get_num_threads())
+        folder = study.scratch if study.tiny else RUNS / "claims" / study.source.replace(" ", "-")
+        row = partial(_row, study, study.data, folder)
+        with ProcessPoolExecutor(cores, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
 
-        chosen = {}
-        for name in PEERS:
-            pilots = _pilots(name)[: study.size(None, 1)]
-            scores = [np.mean(row["psnr_r3"]) for row in finished(pilots, pilot=True)]
-            chosen[name] = pilots[np.argmax(scores)].settings
+            def tuned(name: str) -> dict[str, Any]:
+                """The settings of the best pilot, for as many steps as it takes in the budget."""
+                if name in VARIANTS:
+                    return tuned("ubsn") | VARIANTS[name]
+                pilots = _pilots(name)[: study.size(None, 1)]
+                rows = list(pool.map(partial(row, True), pilots))
+                best = np.argmax([np.mean(scores["psnr_r3"]) for scores in rows])
+                steps = int(round(rows[best]["step"] * MINUTES / PILOT_MINUTES, -2))
+                return pilots[best].settings | {"steps": steps, "minutes": None}
 
-        runs = [
-            Run(name, chosen["ubsn"] | changes | {"steps": STEPS, "minutes": None, "seed": seed})
-            for seed, (name, changes) in product(range(study.size(3, 1)), VARIANTS.items())
-        ]
-        ours = finished(runs)
-        minutes = np.mean([row["seconds"] for row in ours if row["variant"] == "ubsn"]) / 60
-        runs = [
-            Run(name, chosen[name] | {"minutes": round(float(minutes), 1), "seed": seed})
-            for seed, name in product(range(study.size(2, 1)), PEERS[1:])
-        ]
-        yield from ours + finished(runs)
+            runs = [
+                Run(name, tuned(name) | {"seed": seed})
+                for name, seed in product((*others, "ubsn"), range(study.size(seeds, 1)))
+            ]
+            yield from pool.map(partial(row, False), runs)
+
+    return compare
 
 
 def _pilots(name: str) -> list[Run]:
@@ -88,7 +88,7 @@ def _row(study: Study, data: Path, folder: Path, pilot: bool, run: Run) -> dict[
         pairs = study.blocks(20, 128) if pilot else study.blocks()
         images = study.images(len(pairs), side=96)
         row: dict[str, Any] = {"variant": run.variant, **shown, "blocks": len(pairs)}
-        row |= {key: book.log_of(folder)[-1][key] for key in ("step", "seconds")}
+        row["step"] = book.log_of(folder)[-1]["step"]
         starts = range(0, len(pairs), BLOCKS_OF_A_PHOTOGRAPH)
         parts = [slice(start, start + BLOCKS_OF_A_PHOTOGRAPH) for start in starts]
         row["psnr_r3"] = [book.score(model, pairs[part]) for part in parts]

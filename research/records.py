@@ -13,7 +13,7 @@ from research import bench, comparison, learning, studies
 from research.default import quality
 from research.study import Rows, Study, from_environment
 from ubsn import book, devices
-from ubsn.book.results import has_record, record_path
+from ubsn.book.results import PEERS, has_record, record_path
 from ubsn.errors import require
 from ubsn.files import atomic
 
@@ -23,7 +23,10 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "peers": studies.peers,
     "reproduction": studies.reproduction,
     "erf": studies.erf,
-    "claims": comparison.claims,
+    "claim-pd": comparison.against("plain PD", seeds=3),
+    "claim-peers": comparison.against(*PEERS[1:], seeds=2),
+    "claim-width": comparison.against("doubling width", seeds=3),
+    "claim-extra": comparison.against("no extra layers", seeds=3),
     "five-minutes": studies.five_minutes,
     "own-data": learning.own_data,
     "shipped": studies.shipped,
@@ -32,7 +35,7 @@ STUDIES: dict[str, Callable[[Study], Rows]] = {
     "speed": bench.speed,
 }
 ON_GPU = "costs", "speed"
-OTHER_DATA = {"costs": "synthetic", "own-data": "FMD micrographs"}
+OTHER_DATA = {"costs": "synthetic", "own-data": "FMD micrographs", "quality": "the sets named"}
 """For the studies that do not use the book's data."""
 
 

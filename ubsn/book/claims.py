@@ -1,7 +1,6 @@
 """The paper's claims, each judged from the code or from the stored records.
 
-A difference counts if every seed shows it, and its mean is over twice its standard error. Long
-runs, in the record `claims`, replace the short ones.
+A difference counts if every seed shows it, and its mean is over twice its standard error.
 """
 
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 import ubsn
 from ubsn.book import layers
-from ubsn.book.results import PEERS, gain, has_record, record
+from ubsn.book.results import PEERS, has_record, record
 
 CLAIMS = (
     "J-invariance need not hold at every layer",
@@ -23,7 +22,9 @@ CLAIMS = (
     "The extra layers add capacity for fine detail",
     "A decoder of 1x1 convolutions is cheap, and stays blind",
 )
-LONG_RUNS = '<a href="claims.md#the-long-comparison">The long comparison</a>'
+COMPARISONS = "claim-pd", "claim-peers", "claim-width", "claim-extra"
+"""The studies behind claims 2, 3, 5 and 6."""
+LONG_RUNS = '<a href="claims.md#the-long-comparisons">The long comparison</a>'
 
 
 class Finding(NamedTuple):
@@ -46,10 +47,17 @@ def table() -> pd.DataFrame:
         f'With the head it takes {share:.0%} of <a href="architecture.md#the-full-network">the '
         "MACs</a>, and the certificate covers it.",
     )
-    pd_gain, quality, width, extra = _long_runs() if has_record("claims") else _short_runs()
+    pd_gain, quality, width, extra = map(_compared, COMPARISONS)
     frame = pd.DataFrame([certificate, pd_gain, quality, _cost(), width, extra, decoder])
     frame.insert(0, "claim", [f"{number}. {claim}" for number, claim in enumerate(CLAIMS, 1)])
     return frame
+
+
+def leads(study: str, measure: str) -> dict[str, np.ndarray]:
+    """U-BSN's lead over each other network of a comparison, as `(seeds, photographs)`."""
+    runs = {name: np.stack(rows[measure]) for name, rows in record(study).groupby("variant")}
+    ours = runs.pop("ubsn")
+    return {name: ours - theirs for name, theirs in runs.items()}
 
 
 def judge(gains: ArrayLike) -> str:
@@ -84,13 +92,6 @@ def _spread(gains: ArrayLike, unit: str = "dB") -> str:
     return f"{by_seed.mean():+.2f} {unit} ({errors})"
 
 
-def _with_and_without_r3(without: ArrayLike, refined: ArrayLike, conditions: str) -> Finding:
-    verdict = judge(without)
-    if judge(refined) != verdict:
-        verdict = f"{verdict} without R3; with R3, {judge(refined)}"
-    return Finding(verdict, f"{conditions}: {_spread(without)}, and with R3 {_spread(refined)}.")
-
-
 def _cost() -> Finding:
     macs = {name: ubsn.profile(name, steps=0)["macs"] / 1e9 for name in PEERS}
     listed = ", ".join(f"{name} {count:.0f}" for name, count in macs.items())
@@ -100,45 +101,20 @@ def _cost() -> Finding:
     )
 
 
-def _short_runs() -> list[Finding]:
-    """Claims 2, 3, 5 and 6, as far as runs of 600 steps can speak to them."""
-    scores = record("peers").set_index("network")[["psnr", "psnr_r3"]].max(axis=1)
-    listed = ", ".join(f"{name} {score:.1f} dB" for name, score in scores.items())
-    return [
-        _with_and_without_r3(
-            gain("randomized PD", "plain PD"),
-            gain("randomized PD, with R3", "plain PD, with R3"),
-            'In <a href="additions.md#what-mattered">short runs</a> of a narrow network only',
-        ),
-        Finding(
-            "untested",
-            'One seed of <a href="erf.md#four-networks-side-by-side">narrow networks</a> after 600 '
-            f"steps cannot decide it. With R3 where it helps: {listed}.",
-        ),
-        Finding("untested", f"{LONG_RUNS}, which has a doubling width, has not been run."),
-        Finding("untested", f"{LONG_RUNS}, which leaves them out in one arm, has not been run."),
-    ]
-
-
-def _long_runs() -> list[Finding]:
-    """Claims 2, 3, 5 and 6, from the study `claims`."""
-    runs = dict(list(record("claims").groupby("variant")))
-
-    def lead(measure: str, other: str) -> np.ndarray:
-        """U-BSN's, as `(seeds, photographs)`."""
-        theirs = np.stack(runs[other][measure])
-        return np.stack(runs["ubsn"][measure])[: len(theirs)] - theirs
-
-    def scored(other: str, conditions: str) -> Finding:
-        gains = lead("psnr", other), lead("psnr_r3", other)
-        return _with_and_without_r3(*gains, f"{LONG_RUNS} of narrow networks, {conditions}")
-
-    best = max(PEERS[1:], key=lambda name: np.stack(runs[name].psnr_r3).mean())
-    near = lead("near", "doubling width")
-    concentration = f"{LONG_RUNS}: the ERF's share near the pixel is {_spread(near, 'points')}."
-    return [
-        scored("plain PD", "at equal steps"),
-        scored(best, f"at equal time, against the best peer, {best}"),
-        Finding(judge(near), concentration),
-        scored("no extra layers", "at equal steps"),
-    ]
+def _compared(study: str) -> Finding:
+    """Of several other networks, the one that scores best with R3 counts."""
+    if not has_record(study):
+        return Finding("untested", f"{LONG_RUNS} <code>{study}</code> has not been run.")
+    refined = leads(study, "psnr_r3")
+    other = min(refined, key=lambda name: refined[name].mean())
+    budget = "steps" if len(refined) == 1 else "time"
+    conditions = f"{LONG_RUNS} of narrow networks, against {other} at equal {budget}"
+    if study == "claim-width":
+        near = leads(study, "near")[other]
+        return Finding(judge(near), f"{conditions}: {_spread(near, 'points')} of the ERF lie near.")
+    without = leads(study, "psnr")[other]
+    verdict = judge(without)
+    if judge(refined[other]) != verdict:
+        verdict = f"{verdict} without R3; with R3, {judge(refined[other])}"
+    evidence = f"{conditions}: {_spread(without)}, and with R3 {_spread(refined[other])}."
+    return Finding(verdict, evidence)
