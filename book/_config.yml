@@ -28,6 +28,7 @@ sphinx:
       - sphinx_togglebutton
       - sphinx-mathjax-offline
       - sphinxarg.ext
+    autodoc_preserve_defaults: true
     autodoc_member_order: bysource
     autodoc_typehints: none
     default_role: literal

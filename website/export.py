@@ -28,7 +28,7 @@ def default_model(folder: Path) -> None:
     onnx.write(model, folder / "default.onnx")
     holding_back(folder)
     geometry = {
-        "reach": model.reach,
+        "reach": max(model.reach, model.network.grey_reach),
         "multiple": model.multiple,
         "block": restraint.BLOCK,
         "measures": restraint.MEASURES,

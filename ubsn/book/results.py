@@ -14,7 +14,7 @@ import ubsn
 PACKAGED = Path(__file__).parent
 PEERS = "ubsn", "ap-bsn", "puca", "lg-bpn"
 PROTOCOL = (
-    "This is not the paper's protocol. The paper trains on the 320 whole photographs of SIDD "
+    "These scores do not follow the paper's protocol, which trains on the 320 photographs of SIDD "
     "Medium. The shipped weights and the recorded runs saw 42 megapixels: 640 other blocks, noisy "
     "only, of the same 40 photographs that are scored."
 )

@@ -40,13 +40,17 @@ def say(text: str) -> None:
 def table(rows: Any, caption: str, record: str = "") -> None:
     """A frame, or a list of rows. Cells are text, but those of a column `evidence` are HTML."""
     frame = pd.DataFrame(rows).fillna("")
-    cells = frame.map(lambda value: f"{value:.2f}" if isinstance(value, float) else str(value))
+    cells = frame.map(lambda value: format(value, _form(value)))
     plain = "\n".join(" | ".join(row) for row in [list(cells), *cells.to_numpy()])
     for column in cells.columns.difference(["evidence"]):
         cells[column] = cells[column].map(escape)
     body = cells.rename(columns=escape).to_html(index=False, escape=False, border=0, justify="left")
     body = f'<div class="ubsn-table" tabindex="0">{body}</div>'
     captioned(body, caption, plain, "table", record)
+
+
+def _form(value: object) -> str:
+    return ".2f" if isinstance(value, float) else "," if type(value) is int else ""
 
 
 def figure(drawing: Figure, caption: str, alt: str, record: str = "") -> None:

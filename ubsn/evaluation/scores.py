@@ -19,12 +19,17 @@ class Scores:
     """Means over the images, with what they were taken on."""
 
     psnr: float
+    """In decibels."""
     ssim: float
+    """By the convention below."""
     count: int
+    """The number of images."""
     noisy_psnr: float
     """Of the inputs, for comparison."""
     data: str
+    """The path that was given."""
     split: str
+    """Which of its images were scored."""
     convention: str = metrics.CONVENTION
 
     def __str__(self) -> str:
