@@ -89,7 +89,7 @@ def _spread(gains: ArrayLike, unit: str = "dB") -> str:
     errors = f"\N{PLUS-MINUS SIGN}{seeds:.2f} over {len(by_seed)} seeds"
     if photographs:
         errors += f", \N{PLUS-MINUS SIGN}{photographs:.2f} over photographs"
-    return f"{by_seed.mean():+.2f} {unit} ({errors})"
+    return f"{by_seed.mean():+z.2f} {unit} ({errors})"
 
 
 def _cost() -> Finding:
