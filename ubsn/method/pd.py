@@ -78,7 +78,8 @@ def join(parts: Tensor, stride: int) -> Tensor:
 def to_mosaic(parts: Tensor, stride: int) -> Tensor:
     """Lay each image's sub-images side by side, f in a row."""
     tiles = parts.unflatten(0, (-1, stride, stride))  # (N, f, f, C, h, w)
-    return tiles.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)  # (N, C, f * h, f * w)
+    mosaic = tiles.permute(0, 1, 4, 2, 5, 3).flatten(3, 4).flatten(1, 2)  # (N, f * h, f * w, C)
+    return mosaic.permute(0, 3, 1, 2)
 
 
 def from_mosaic(mosaic: Tensor, stride: int) -> Tensor:

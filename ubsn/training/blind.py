@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from ubsn.analysis import noise
 from ubsn.denoising import values
 from ubsn.method.loss import Distance, self_supervised_loss
 from ubsn.networks import design
+from ubsn.networks.base import Passes
 from ubsn.networks.model import UBSN, Denoiser
 from ubsn.training import crops
 from ubsn.training.pool import Pool, Window
@@ -24,14 +26,24 @@ COPYING = 0.75
 WIDEST_SPOT = 21
 
 
+def shuffling(settings: Settings, passes: Passes) -> tuple[tuple[int, ...], dict[str, Any]]:
+    """The strides of the PD that is done around the network, and the options of its pass.
+
+    A peer has a plain PD of its own. If that wraps its whole pass, a crop can be one sub-image.
+    """
+    if "pd" in passes.training and not settings.mosaic:
+        return (passes.training["pd"].stride,), {}
+    return (1,) if passes.training else settings.strides, passes.training
+
+
 class BlindTask(Task):
     def __init__(
         self, model: Denoiser, pool: Pool, settings: Settings, loss_name: str, distance: Distance
     ) -> None:
         super().__init__(model, pool, loss_name, distance)
         self.settings = settings
-        # The peers have a PD of their own.
-        self.strides = (1,) if model.passes.training else settings.strides
+        self.strides, self.options = shuffling(settings, model.passes)
+        self.randomize = settings.randomize and not model.passes.training
         self.values_per_step = settings.batch * settings.crop**2 * model.channels
         self.fresh_steps = FRESH_EPOCHS * pool.values / self.values_per_step
 
@@ -47,7 +59,7 @@ class BlindTask(Task):
         settings = self.settings
         rng = np.random.default_rng(key)
         group = window.draw(rng)
-        options = model.passes.training
+        options = self.options
         may_turn = model.may_turn
         if isinstance(model, UBSN) and model.inference.measure:
             spot = design.covering(model.blind_spot, group.spot)
@@ -56,11 +68,10 @@ class BlindTask(Task):
 
         # PD is done either here, for one sub-image of each crop, or in the loss, for a mosaic.
         stride = 1 if settings.mosaic else min(int(rng.choice(self.strides)), group.side)
-        side = min(settings.crop, group.side // stride) * stride
+        side = min(settings.crop, group.side // stride)
         batch = []
         for own in generators(key, places):
-            x = crops.cut(group.draw(own), model, side, own, may_turn)
-            x = crops.sub_image(x, stride, own, settings.randomize) if stride > 1 else x
+            x = crops.cut(group.draw(own), model, side, own, may_turn, stride, self.randomize)
             recolour = settings.recolour == 1 or own.random() < settings.recolour
             batch.append(crops.recoloured(x, own) if recolour else x)
         return self_supervised_loss(

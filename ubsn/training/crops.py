@@ -16,12 +16,26 @@ FLASH = 0.25
 """The share in which one plane gets a flash."""
 
 
-def cut(plane: Plane, model: Denoiser, side: int, rng: Rng, may_turn: bool) -> Tensor:
-    """`(C, side, side)`, followed by the channels of as many neighbours as the model takes."""
-    place = patches.square(plane.pixels, side, rng)
+def cut(
+    plane: Plane,
+    model: Denoiser,
+    side: int,
+    rng: Rng,
+    may_turn: bool,
+    stride: int,
+    randomize: bool,
+) -> Tensor:
+    """`(C, side, side)`, followed by the channels of as many neighbours as the model takes.
+
+    With a stride, that is a sub-image of a larger square.
+    """
+    place = patches.square(plane.pixels, side * stride, rng)
     alone = not plane.neighbours or rng.random() < ALONE
-    parts = [plane.pixels] if alone else [plane.pixels, *plane.neighbours]
-    image = np.concatenate([part[place] for part in parts], axis=2)
+    image = plane.pixels[place]
+    if not alone:
+        image = np.concatenate([image, *(other[place] for other in plane.neighbours)], axis=2)
+    if stride > 1:
+        image = _sub_image(image, stride, rng, randomize)
     x = in_model_values(patches.oriented(image, rng, may_turn), plane, model)
     if not alone:
         return _with_flash(x, model, rng) if rng.random() < FLASH else x
@@ -38,15 +52,6 @@ def in_model_values(image: np.ndarray, plane: Plane, model: Denoiser) -> Tensor:
     return torch.from_numpy(plane.mapping.to_model(np.moveaxis(image, 2, 0)[None])[0])
 
 
-def sub_image(x: Tensor, stride: int, rng: Rng, randomize: bool) -> Tensor:
-    """One of the sub-images of PD: a pixel from each cell, drawn cell by cell if `randomize`."""
-    corners = stride * np.arange(x.shape[1] // stride)
-    shape = (len(corners), len(corners)) if randomize else (1, 1)
-    rows = corners[:, None] + rng.integers(stride, size=shape)
-    columns = corners + rng.integers(stride, size=shape)
-    return x[:, rows, columns]
-
-
 def recoloured(x: Tensor, rng: Rng) -> Tensor:
     """Other colours and, half the time, another contrast, mostly a lower one.
 
@@ -59,6 +64,16 @@ def recoloured(x: Tensor, rng: Rng) -> Tensor:
     if rng.random() < 0.5:
         x = x.mean((1, 2), keepdim=True).lerp(x, np.exp(rng.uniform(-1.5, 0.3)))
     return x
+
+
+def _sub_image(image: np.ndarray, stride: int, rng: Rng, randomize: bool) -> np.ndarray:
+    """One of the sub-images of PD: a pixel from each cell, drawn cell by cell if `randomize`."""
+    corners = stride * np.arange(len(image) // stride)
+    shape = (len(corners), len(corners)) if randomize else (1, 1)
+    rows = corners[:, None] + rng.integers(stride, size=shape)
+    columns = corners + rng.integers(stride, size=shape)
+    # as image[rows, columns], which is several times slower
+    return image.reshape(-1, image.shape[2]).take(rows * image.shape[1] + columns, axis=0)
 
 
 def _with_flash(x: Tensor, model: Denoiser, rng: Rng) -> Tensor:

@@ -11,9 +11,11 @@ from ubsn.data import sources
 from ubsn.errors import require
 from ubsn.method.loss import Distance
 from ubsn.networks import ONE_PASS_NETWORKS, design
+from ubsn.networks.base import Passes
 from ubsn.networks.model import OWN, UBSN, Denoiser
+from ubsn.networks.peers import PEERS
 from ubsn.training import start, workers
-from ubsn.training.blind import BlindTask
+from ubsn.training.blind import BlindTask, shuffling
 from ubsn.training.loop import Observer, Trainer
 from ubsn.training.pool import Pool
 from ubsn.training.run import Run, reserved
@@ -126,7 +128,9 @@ def _blind_task(
     settings = run.settings
     kinds = data.measure()
     neighbours = _neighbours(data, settings, stored or module)
-    span = settings.crop * (1 if settings.mosaic else max(settings.strides))
+    passes = PEERS[settings.network][1] if settings.network in PEERS else Passes()
+    strides, _ = shuffling(settings, passes)
+    span = settings.crop * (1 if settings.mosaic else max(strides))
     pool = Pool(data, span, settings.seed, settings.hold_out, neighbours)
     model = stored
     if model is None:

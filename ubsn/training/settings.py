@@ -62,7 +62,7 @@ class Settings:
     loss: str | None = None
     """One of `l1`, `l2` and `psnr`. By default L1 for camera noise, else L2 to keep the mean."""
     centre: bool = True
-    """Standardise the data and start the encoder near the identity. Off is the paper's way."""
+    """Standardise the data and start the layers near the identity. Off is the paper's way."""
     hold_out: bool = True
     """Average the weights, and watch withheld data for copying or memorising of the noise."""
     precision: str = "auto"
@@ -178,7 +178,8 @@ def configure(preset: str | Settings, **changes: Any) -> Settings:
         require(not (changes.get("steps") and changes.get("minutes")), "give steps or minutes")
         changes = {"steps": None, "minutes": None} | changes
     if changes.get("network", "ubsn") != "ubsn":
-        # The peers shuffle inside their passes, so in place of sub-images they get larger crops.
-        whole = {} if preset.mosaic else {"crop": 120, "batch": 2}
-        changes = UBSN_ONLY | whole | changes
+        changes = UBSN_ONLY | changes
+    if changes.get("network") == "lg-bpn" and not preset.mosaic:
+        # It shuffles in the middle of its pass, so in place of sub-images it gets larger crops.
+        changes = {"crop": 80, "batch": 2} | changes
     return replace(preset, **changes)

@@ -16,6 +16,8 @@ from ubsn.networks.base import ONE_PASS, Inference, Range
 from ubsn.networks.blindspot import BlindConv
 from ubsn.networks.design import Spot
 from ubsn.networks.model import UBSN, Denoiser
+from ubsn.networks.peers import PEERS
+from ubsn.networks.peers.start import keep_signal
 from ubsn.training.settings import Settings
 
 FOUR_TURNS = Inference(stride=1, passes=4, refinements=0)
@@ -85,6 +87,8 @@ def _untrained(settings: Settings, channels: int, chosen: dict[str, Any]) -> Den
         model = build(settings.network, channels, **options)
         if settings.centre and isinstance(model, UBSN):
             near_identity(model)
+        elif settings.centre and model.name in PEERS:
+            keep_signal(model.network)
     return model
 
 

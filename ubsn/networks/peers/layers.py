@@ -74,11 +74,11 @@ class Norm(nn.Module):
         self.shift = nn.Parameter(torch.zeros(width, 1, 1)) if centred else None
 
     def forward(self, x: Tensor) -> Tensor:
-        deviation = x - x.mean(1, keepdim=True)
-        variance = deviation.square().mean(1, keepdim=True)
         if self.shift is None:
+            variance = (x - x.mean(1, keepdim=True)).square().mean(1, keepdim=True)
             return x * (variance + 1e-5).rsqrt() * self.gain
-        return deviation * (variance + 1e-6).rsqrt() * self.gain + self.shift
+        gain, shift = self.gain.flatten(), self.shift.flatten()
+        return F.layer_norm(x.movedim(1, 3), gain.shape, gain, shift, 1e-6).movedim(3, 1)
 
 
 def off_centre(row: Tensor, column: Tensor) -> Tensor:

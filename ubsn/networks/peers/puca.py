@@ -39,11 +39,13 @@ class PatchLevel(nn.Sequential):
         narrow, *layers = self
         count, _, height, width = x.shape
         y = narrow(x).reshape(count, -1, height // 4, 2, 2, width // 4, 2, 2)
-        y = y.permute(0, 1, 3, 6, 2, 4, 5, 7).reshape(count, -1, height // 2, width // 2)
+        y = y.permute(0, 2, 4, 5, 7, 1, 3, 6).reshape(count, height // 2, width // 2, -1)
+        y = y.permute(0, 3, 1, 2)  # Channels stay last in memory, where the norms want them.
         for layer in layers:
             y = layer(y)
         y = y.reshape(count, -1, 2, 2, height // 4, 2, width // 4, 2)
-        return x + y.permute(0, 1, 4, 2, 5, 6, 3, 7).reshape(x.shape)
+        y = y.permute(0, 4, 2, 5, 6, 3, 7, 1).reshape(count, height, width, -1)
+        return x + y.permute(0, 3, 1, 2)
 
 
 class PUCA(nn.Module):
