@@ -17,6 +17,7 @@ import ubsn
 from ubsn import checkpoint
 from ubsn.data import samples
 from ubsn.metrics import psnr
+from ubsn.networks import build
 from ubsn.networks.base import Inference
 from ubsn.training import blind, pool, task
 from ubsn.training.optimisers import Muon
@@ -232,6 +233,33 @@ def test_the_peers_train_in_the_same_loop(network, pairs, tmp_path, photo):
     history = state(tmp_path)["history"]
     assert history[-1]["held_out"] < history[0]["held_out"]
     assert ubsn.denoise(photo[0][:21, :30], tmp_path).shape == (21, 30, 3)
+
+
+@pytest.mark.parametrize("network", ["ap-bsn", "puca", "lg-bpn"])
+def test_a_peer_starts_out_responding_to_its_input(network, pairs, tmp_path):
+    x = torch.rand(1, 3, 1, 1).lerp(torch.rand(4, 3, 1, 1), 0.5).expand(-1, -1, 40, 40)
+    model = ubsn.train(pairs, tmp_path, "pd", network=network, steps=1, crop=16, batch=1)
+    careless = build(network, width=32)
+    careless.range = model.range
+    ours, default = (start.cpu()(x)[..., 20, 20].std(0).mean() for start in (model, careless))
+    assert ours > 10 * default
+
+
+@pytest.mark.parametrize(("network", "stride"), [("ap-bsn", 5), ("puca", 4)])
+def test_a_peer_learns_from_plain_sub_images_of_its_own_stride(network, stride, tmp_path):
+    rows, columns = np.indices((128, 128), np.uint8)
+    save(tmp_path / "data" / "places.png", np.dstack([rows, columns, rows + columns]))
+    targets = []
+
+    def loss(prediction, target):
+        targets.extend(target[:, :2].cpu().round())
+        return (prediction - target).abs().mean()
+
+    plain = {"centre": False, "recolour": 0, "hold_out": False, "loss": loss}
+    ubsn.train(tmp_path / "data", tmp_path / "run", "pd", network=network, steps=2, **TINY, **plain)
+    assert len(targets) == 8
+    for places in targets:
+        assert all((places.diff(dim=axis).abs().sum(0) == stride).all() for axis in (1, 2))
 
 
 def test_a_student_learns_its_teacher(pairs, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ubsn.errors import require
@@ -88,4 +89,6 @@ def _by_channel(values: tuple[float, ...], x: Tensor) -> Tensor | float:
     """Shaped to go with `(N, C, H, W)`, whose channels repeat if it holds neighbouring planes."""
     if len(values) == 1:
         return values[0]
-    return x.new_tensor(values * (x.shape[1] // len(values)))[:, None, None]
+    repeated = torch.tensor(values * (x.shape[1] // len(values)), dtype=x.dtype)
+    # A blocking copy would wait for all that the GPU has still to do.
+    return repeated.to(x.device, non_blocking=x.is_cuda)[:, None, None]
