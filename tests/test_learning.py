@@ -123,12 +123,12 @@ def test_a_long_run_on_little_data_keeps_what_it_knew_before_memorising(tmp_path
     counts = rng.poisson(light).astype("u1")
     image = stored(tmp_path / "small.tif", counts)
     monkeypatch.setattr(loop, "REPORTS", 1)  # As in a long run, the first comes too late.
-    kept = ubsn.train(image, tmp_path / "run", **QUICK | {"steps": 800})
+    kept = ubsn.train(image, tmp_path / "run", **QUICK | {"steps": 2000})
     last = ubsn.load(tmp_path / "run")
     tensors, _ = checkpoint.read(checkpoint.locate(tmp_path / "run"))
     checkpoint.fill(last, checkpoint.subset(tensors, "average."))
     early, late = (rms(ubsn.denoise(counts, model) - light) for model in (kept, last))
-    assert early < 0.9 * late
+    assert early < 0.8 * late
 
 
 def test_a_dark_held_out_strip_is_not_taken_for_copying(tmp_path, rng, caplog):
