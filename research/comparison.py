@@ -31,14 +31,29 @@ VARIANTS: dict[str, dict[str, Any]] = {
 """These take U-BSN's settings and its number of steps."""
 PILOT_MINUTES = 2
 RATES = 0.002, 0.005
-BATCHES = {"ubsn": [(48, 12), (64, 7)], "peer": [(80, 4), (120, 2)]}
-"""Sides and numbers of crops. A peer's crops are larger, because it does its own PD."""
+BATCHES = {
+    "ubsn": [(48, 12), (64, 7)],
+    "ap-bsn": [(48, 4), (48, 8)],
+    "puca": [(48, 3), (64, 2)],
+    "lg-bpn": [(60, 2), (80, 2)],
+}
+"""Sides and numbers of crops. A slower network gets fewer pixels, so that it takes enough steps."""
 BLOCKS_OF_A_PHOTOGRAPH = 4
 
 
 class Run(NamedTuple):
     variant: str
     settings: dict[str, Any]
+    pilot: bool = False
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        return {key: self.settings[key] for key in ("seed", "rate", "crop", "batch")}
+
+    @property
+    def name(self) -> str:
+        words = ["pilot"] * self.pilot + self.variant.split()
+        return "-".join([*words, *map(str, self.shown.values())])
 
 
 def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
@@ -55,7 +70,7 @@ def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
                 if name in VARIANTS:
                     return tuned("ubsn") | VARIANTS[name]
                 pilots = _pilots(name)[: study.size(None, 1)]
-                rows = list(pool.map(partial(row, True), pilots))
+                rows = list(pool.map(row, pilots))
                 best = np.argmax([np.mean(scores["psnr_r3"]) for scores in rows])
                 steps = int(round(rows[best]["step"] * MINUTES / PILOT_MINUTES, -2))
                 return pilots[best].settings | {"steps": steps, "minutes": None}
@@ -64,7 +79,7 @@ def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
                 Run(name, tuned(name) | {"seed": seed})
                 for name, seed in product((*others, "ubsn"), range(study.size(seeds, 1)))
             ]
-            yield from pool.map(partial(row, False), runs)
+            yield from pool.map(row, runs)
 
     return compare
 
@@ -72,27 +87,25 @@ def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
 def _pilots(name: str) -> list[Run]:
     common = {"network": name, "minutes": PILOT_MINUTES, "seed": 0, "hold_out": False}
     return [
-        Run(name, common | {"rate": rate, "crop": crop, "batch": batch})
-        for rate, (crop, batch) in product(RATES, BATCHES.get(name, BATCHES["peer"]))
+        Run(name, common | {"rate": rate, "crop": crop, "batch": batch}, pilot=True)
+        for rate, (crop, batch) in product(RATES, BATCHES[name])
     ]
 
 
-def _row(study: Study, data: Path, folder: Path, pilot: bool, run: Run) -> dict[str, Any]:
+def _row(study: Study, data: Path, folder: Path, run: Run) -> dict[str, Any]:
     """Train and score, unless that is done. Each measure is a list, by photograph."""
-    shown = {key: run.settings[key] for key in ("seed", "rate", "crop", "batch")}
-    words = ["pilot"] * pilot + run.variant.split() + [str(value) for value in shown.values()]
-    folder /= "-".join(words)
+    folder /= run.name
     scores = folder / "scores.json"
     if not scores.exists():
         model = ubsn.train(data, folder, "pd", **study.training(**run.settings))
-        pairs = study.blocks(20, 128) if pilot else study.blocks()
+        pairs = study.blocks(20, 128) if run.pilot else study.blocks()
         images = study.images(len(pairs), side=96)
-        row: dict[str, Any] = {"variant": run.variant, **shown, "blocks": len(pairs)}
+        row: dict[str, Any] = {"variant": run.variant, **run.shown, "blocks": len(pairs)}
         row["step"] = book.log_of(folder)[-1]["step"]
         starts = range(0, len(pairs), BLOCKS_OF_A_PHOTOGRAPH)
         parts = [slice(start, start + BLOCKS_OF_A_PHOTOGRAPH) for start in starts]
         row["psnr_r3"] = [book.score(model, pairs[part]) for part in parts]
-        if not pilot:
+        if not run.pilot:
             row["psnr"] = [book.score(model, pairs[part], refinements=0) for part in parts]
             bare = book.in_training(model) if run.variant == "lg-bpn" else model
             fields = (ubsn.erf(bare, images[part], magnitude=True) for part in parts)
