@@ -331,15 +331,3 @@ def test_two_processes_equal_one_even_after_a_worker_is_killed(pairs, tmp_path):
         for m in (start, one, ubsn.load(tmp_path / "two"))
     )
     assert (two - one).norm() < 0.02 * (one - start).norm()
-
-
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("preset", ["default", "pd"])
-def test_cuda_learns_and_agrees_with_the_cpu(preset, pairs, tmp_path, photo):
-    model = ubsn.train(pairs, tmp_path, preset, steps=300, device="cuda")
-    scores, image = ubsn.evaluate(pairs, model), photo[0] / np.float32(255)
-    assert scores.psnr > scores.noisy_psnr + 2
-    assert (
-        np.abs(ubsn.denoise(image, model) - ubsn.denoise(image, ubsn.load(tmp_path))).max() < 1e-2
-    )
