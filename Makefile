@@ -1,5 +1,5 @@
 # The chapter "Reproducibility" explains these targets and their variables.
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 PROFILE ?= default
 PARTS ?= validation benchmark small
 STUDIES ?= all
@@ -63,7 +63,7 @@ gpu: $(INSTALLED)
 weights-default weights-ubsn: weights-%: $(INSTALLED)
 	$(RUN) research.weights $*
 
-.venv/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: requirements.txt pyproject.toml .python-version
+	"$(PYTHON)" -m venv --clear .venv
 	$(RUN) pip install --quiet --disable-pip-version-check -r requirements.txt -e .
 	touch $@

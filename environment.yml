@@ -1,7 +1,8 @@
 name: ubsn
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.11
+  - python=3.14
+  - nodejs=26
   - make
   - pip
   - pip:

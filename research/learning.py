@@ -24,7 +24,7 @@ from ubsn.errors import require
 
 MICROSCOPES = {"confocal": "Confocal", "two-photon": "TwoPhoton", "wide-field": "WideField"}
 SIGMAS = np.geomspace(0.5, 5, 14)
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 """Noisy and clean, each `(planes, H, W)`."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
@@ -14,8 +14,7 @@ from ubsn.book.data import Pairs
 from ubsn.data import samples, sidd
 from ubsn.errors import require
 
-T = TypeVar("T")
-Rows = Iterator[dict[str, Any]]
+type Rows = Iterator[dict[str, Any]]
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = ROOT / "runs"
 
@@ -31,7 +30,7 @@ class Study:
         split = not self.sidd or Path(self.sidd, "val").is_dir() or sidd.find(Path(self.sidd))
         require(split, f"{self.sidd} holds neither train/ and val/ nor SIDD's validation files")
 
-    def size(self, full: T, tiny: T) -> T:
+    def size[T](self, full: T, tiny: T) -> T:
         return tiny if self.tiny else full
 
     def training(self, **settings: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ubsn.networks import UBSN
 from ubsn.networks.model import Denoiser
 from ubsn.training import start
 
-Stages = list[dict[str, Any]]
+type Stages = list[dict[str, Any]]
 
 LARGER = {"crop": 64, "batch": 8}
 """In smaller sub-images, most taps of the coarsest level fall outside."""

@@ -24,7 +24,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
+      - uses: actions/setup-node@v7
+        with:
+          node-version-file: .node-version
       - name: Install
         run: make .venv/installed
       # SIDD's server is slow. Each run keeps what it has fetched, and the next one continues.

@@ -18,8 +18,8 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
         versions:
-          - { python: "3.11", torch: "torch==2.11.*" } # The lower bounds in pyproject.toml.
-          - { python: "3.13", torch: "torch" }
+          - { python: "3.13", torch: "torch==2.11.*" } # The lower bounds in pyproject.toml.
+          - { python: "3.14", torch: "torch" }
     name: ${{ matrix.os }}, Python ${{ matrix.versions.python }}, ${{ matrix.versions.torch }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60

@@ -15,7 +15,7 @@ from ubsn.data import camera
 from ubsn.data.camera import log_uniform
 from ubsn.training.renoise import Lessons
 
-Drawings = dict[str, np.ndarray]
+type Drawings = dict[str, np.ndarray]
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from research.default.scenes import Rng, blur, fractal
 from ubsn.data.camera import demosaic, log_uniform
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 """An input and its target."""
 
 

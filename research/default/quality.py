@@ -24,7 +24,7 @@ from research.study import Rows, Study
 from ubsn.errors import require
 from ubsn.metrics import psnr
 
-Pairs = list[tuple[np.ndarray, np.ndarray]]
+type Pairs = list[tuple[np.ndarray, np.ndarray]]
 FRAME = 27
 """Its width in pixels, which is off the network's grid."""
 

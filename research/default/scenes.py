@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from ubsn.data.camera import log_uniform
 
-Rng = np.random.Generator
+type Rng = np.random.Generator
 SIDE = 160
 CANVAS = 2 * SIDE
 """Shapes are drawn at twice the size and shrunk, which smooths their edges as a lens does."""

@@ -20,7 +20,7 @@ EXHAUSTIVE = 128
 """Up to this side every pixel is followed. Beyond it, those of the borders and the middle are."""
 PERIOD = 16
 """Of the pooling phases that are covered where pixels are sampled."""
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 
 @dataclass(frozen=True)

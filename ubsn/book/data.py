@@ -14,7 +14,7 @@ from ubsn import pixels
 from ubsn.data import samples, sources
 from ubsn.errors import require
 
-Pairs = list[tuple[np.ndarray, np.ndarray]]
+type Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
 def source(sidd: str) -> str:

@@ -15,7 +15,7 @@ from ubsn.book.layers import convolutions
 from ubsn.networks.design import Level
 
 BLUE, ORANGE, GREEN = seaborn.color_palette("colorblind", 3)
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 
 def images(named: Mapping[str, np.ndarray | Tensor], columns: int = 4) -> Figure:

@@ -22,7 +22,7 @@ from ubsn.networks.base import Inference, Range
 from ubsn.networks.model import OWN, UBSN, Denoiser, as_model
 
 log = logging.getLogger(__name__)
-Model = str | Path | nn.Module
+type Model = str | Path | nn.Module
 """Whatever stands for a model: a shipped one's name, a path, or a module."""
 FORMAT = 2
 NAME = "checkpoint.safetensors"

@@ -17,7 +17,7 @@ NOISY, CLEAN, BENCHMARK = (
 )
 SPLITS = {"train": range(0, 32, 2), "val": range(7, 32, 8), "all": range(32)}
 """Which blocks of each validation photograph are learned from, and which are scored."""
-Loader = Callable[[], list[Stack]]
+type Loader = Callable[[], list[Stack]]
 
 
 def find(path: Path, name: str = NOISY) -> Path | None:

@@ -16,7 +16,7 @@ from ubsn.data import sidd
 from ubsn.data.sidd import Loader
 from ubsn.errors import InputError, require
 
-Split = Literal["train", "val", "all"]
+type Split = Literal["train", "val", "all"]
 
 SIDD_SHOT = re.compile(r"(\d+_)?(NOISY|GT)_SRGB_\d+", re.IGNORECASE)
 

@@ -17,7 +17,7 @@ FARTHEST = 25
 EDGY = 6
 """Patches hold an edge if their coarse frequencies have this many times the fine ones' power."""
 PATCH, PATCHES, BINS = 8, 16_000, 16
-Curve = tuple[np.ndarray, np.ndarray]
+type Curve = tuple[np.ndarray, np.ndarray]
 """Intensities, and the variance of the noise at each."""
 
 

@@ -20,7 +20,7 @@ from ubsn.networks.base import Range
 from ubsn.networks.local import enlarged
 from ubsn.pixels import sample
 
-Tile = tuple[Span, Span]
+type Tile = tuple[Span, Span]
 STANDARDISED = Range(scale=(1.0,), adaptive=True)
 MOST_WORKERS = 8
 """Each holds a tile in memory. Further threads help within the tiles."""

@@ -16,7 +16,7 @@ from ubsn.formats.ifd import CUT_SHORT
 from ubsn.formats.picture import ANIMATION, CREDENTIALS, Metadata, Picture, Results, mapped, only
 from ubsn.formats.stack import Stack, in_file
 
-Chunk = tuple[bytes, bytes]
+type Chunk = tuple[bytes, bytes]
 """A kind and a body."""
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"

@@ -16,7 +16,7 @@ from ubsn.formats.ifd import CUT_SHORT
 from ubsn.formats.picture import ANIMATION, CREDENTIALS, Metadata, Picture, Results, mapped, only
 from ubsn.formats.stack import Stack, in_file
 
-Chunk = tuple[bytes, bytes]
+type Chunk = tuple[bytes, bytes]
 LARGEST_SIDE = 16_383
 PIXELS = {b"VP8X", b"VP8 ", b"VP8L", b"ALPH"}
 ANIMATED, ALPHA = 0x02, 0x10

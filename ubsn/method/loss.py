@@ -9,7 +9,7 @@ from torch import Tensor
 from ubsn.method.padding import Network
 from ubsn.method.pd import randomized_pd
 
-Distance = Callable[[Tensor, Tensor], Tensor]
+type Distance = Callable[[Tensor, Tensor], Tensor]
 """Maps a prediction and its target to a scalar."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-Network = Callable[[Tensor], Tensor]
+type Network = Callable[[Tensor], Tensor]
 """Maps `(N, C, H, W)` to a tensor of the same height and width."""
 
 
@@ -16,7 +16,7 @@ def pad(x: Tensor, left: int, right: int, top: int, bottom: int, mode: str) -> T
     if mode == "reflect" and (max(top, bottom) >= height or max(left, right) >= width):
         rows = np.pad(np.arange(height), (top, bottom), mode="reflect")
         columns = np.pad(np.arange(width), (left, right), mode="reflect")
-        return x[..., rows, :][..., columns]
+        return x[..., rows.tolist(), :][..., columns.tolist()]
     return F.pad(x, (left, right, top, bottom), mode)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ubsn.errors import require
 
-Spot = int | tuple[int, int]
+type Spot = int | tuple[int, int]
 """A blind spot: the odd side of a square, or its height and width, where 0 is the whole way."""
 LARGEST_SPOT = 99
 

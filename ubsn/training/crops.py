@@ -9,7 +9,7 @@ from ubsn.denoising import values
 from ubsn.networks.model import Denoiser
 from ubsn.training.pool import Plane
 
-Rng = np.random.Generator
+type Rng = np.random.Generator
 ALONE = 0.08
 """The share of a stack's crops that come without neighbours, so that single planes work too."""
 FLASH = 0.25
@@ -59,7 +59,7 @@ def recoloured(x: Tensor, rng: Rng) -> Tensor:
     colours, and faded crops teach it not to.
     """
     if rng.random() < 0.5:
-        x = x[rng.permutation(len(x))]
+        x = x[rng.permutation(len(x)).tolist()]
     x = x * x.new_tensor(np.exp(rng.normal(0, 0.2, (len(x), 1, 1))))
     if rng.random() < 0.5:
         x = x.mean((1, 2), keepdim=True).lerp(x, np.exp(rng.uniform(-1.5, 0.3)))

@@ -26,7 +26,7 @@ from ubsn.training.task import Task
 from ubsn.training.workers import Workers
 
 log = logging.getLogger(__name__)
-Observer = Callable[[Denoiser], dict[str, float] | None]
+type Observer = Callable[[Denoiser], dict[str, float] | None]
 REPORTS = 20
 FIRST_LOOK = 64
 SAVE_SECONDS = 60

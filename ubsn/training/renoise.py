@@ -18,7 +18,7 @@ from ubsn.data import camera
 from ubsn.data.camera import gaussian, log_uniform
 from ubsn.data.patches import Patches, crop
 
-Rng = np.random.Generator
+type Rng = np.random.Generator
 SHRINKS = (1, 1.25, 1.5, 2, 3)
 LUMA = torch.tensor([0.299, 0.587, 0.114])[:, None, None]
 
@@ -60,7 +60,7 @@ class Lessons:
             index = int(np.searchsorted(self.by_detail[:-1], rng.random()))
         scene = self.scenes[index][rng.integers(SHRINKS.index(least), len(SHRINKS))]
         x = pixels.to_tensor(crop(scene, self.side, rng))
-        x = x[rng.permutation(3)] if rng.random() < 0.5 else x
+        x = x[rng.permutation(3).tolist()] if rng.random() < 0.5 else x
         return (x * log_uniform(rng, 0.7, 1.6)).clamp(0, 1)
 
     def _sharp_scene(self, rng: Rng) -> Tensor:

@@ -12,7 +12,7 @@ from ubsn.method.loss import Distance
 from ubsn.networks.model import Denoiser
 from ubsn.training.pool import Pool
 
-Forward = Callable[..., Tensor]
+type Forward = Callable[..., Tensor]
 """A pass of a network over images, with its options by name."""
 
 

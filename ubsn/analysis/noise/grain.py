@@ -28,8 +28,8 @@ class Grain(NamedTuple):
 
 def correlated(along_y: float, along_x: float, pixels: int) -> tuple[bool, bool]:
     """Whether each correlation, read from so many pixels, matters and is beyond chance."""
-    sizes = np.abs([along_y, along_x])
-    if sizes.min() >= WHITE and sizes.mean() >= WHITE + doubt(2 * pixels):
+    sizes = abs(along_y), abs(along_x)
+    if min(sizes) >= WHITE and sum(sizes) / 2 >= WHITE + doubt(2 * pixels):
         return True, True
     return sizes[0] >= WHITE + doubt(pixels), sizes[1] >= WHITE + doubt(pixels)
 

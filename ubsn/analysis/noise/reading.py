@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from ubsn.analysis.noise import flats, grain, stripes
 from ubsn.analysis.noise.grain import LAGS
 from ubsn.pixels import full_scale
 
-T = TypeVar("T")
 GONE = 0.06
 """A correlation that matters is followed until it falls below this."""
 STRIPED = 0.04
@@ -136,7 +134,7 @@ def pool(readings: Sequence[Noise]) -> Noise:
     )
 
 
-def groups(readings: Mapping[T, Noise]) -> list[tuple[list[T], Noise]]:
+def groups[T](readings: Mapping[T, Noise]) -> list[tuple[list[T], Noise]]:
     """Sort named readings by their kind of noise and of pixels, and pool each group.
 
     The largest group comes first.
@@ -148,7 +146,7 @@ def groups(readings: Mapping[T, Noise]) -> list[tuple[list[T], Noise]]:
     return [(names, pool([readings[name] for name in names])) for names in by_size]
 
 
-def spread(items: Sequence[T], most: int = 64) -> list[T]:
+def spread[T](items: Sequence[T], most: int = 64) -> list[T]:
     """An even sample, which is plenty for an estimate."""
     step = max(1, -(-len(items) // most))
     return [items[index] for index in range(0, len(items), step)]

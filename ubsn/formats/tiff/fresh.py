@@ -138,8 +138,8 @@ def _in_file_order(old: Directories, images: list[Series]) -> list[tuple[Series,
         image, index = page
         directories = image.pages.directories
         if directories[index]:
-            return rank.get(directories[index], len(rank)), 0
-        return rank.get(directories[0], 0) if image.truncated else len(rank), index
+            return rank.get(int(directories[index]), len(rank)), 0
+        return rank.get(int(directories[0]), 0) if image.truncated else len(rank), index
 
     return sorted(((image, i) for image in images for i in range(len(image.pages))), key=key)
 
