@@ -52,6 +52,8 @@ def for_site(notebook: NotebookNode, static: Path) -> NotebookNode:
         elif cell.source.startswith("%%terminal"):
             _show_commands(cell)
         for output in cell.get("outputs", ()):
+            if said := output.get("data", {}).get("text/markdown"):
+                output.data["text/markdown"] = LINK.sub(r"[\1](\2.html\3)", said)
             if html := output.get("data", {}).get("text/html"):
                 html = HTML_LINK.sub(r'href="\1.html', html)
                 output.data["text/html"] = IMAGE.sub(lambda m: _enlargeable(m, static), html)
