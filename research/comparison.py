@@ -19,6 +19,7 @@ import torch
 import ubsn
 from research.study import RUNS, Rows, Study
 from ubsn import book
+from ubsn.book.results import narrow_path
 from ubsn.files import atomic
 
 MINUTES = 15
@@ -56,8 +57,11 @@ class Run(NamedTuple):
         return "-".join([*words, *map(str, self.shown.values())])
 
 
-def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
-    """The study that compares U-BSN with these variants or peers."""
+def against(*others: str, seeds: int, keep: bool = False) -> Callable[[Study], Rows]:
+    """The study that compares U-BSN with these variants or peers.
+
+    With `keep`, the first seed's networks become the ones that `book.narrow` loads.
+    """
 
     def compare(study: Study) -> Rows:
         cores = min(4, torch.get_num_threads())
@@ -80,6 +84,9 @@ def against(*others: str, seeds: int) -> Callable[[Study], Rows]:
                 for name, seed in product((*others, "ubsn"), range(study.size(seeds, 1)))
             ]
             yield from pool.map(row, runs)
+        for run in runs:
+            if keep and run.settings["seed"] == 0:
+                ubsn.save(ubsn.load(folder / run.name), narrow_path(run.variant), half=True)
 
     return compare
 
@@ -99,7 +106,6 @@ def _row(study: Study, data: Path, folder: Path, run: Run) -> dict[str, Any]:
     if not scores.exists():
         model = ubsn.train(data, folder, "pd", **study.training(**run.settings))
         pairs = study.blocks(20, 128) if run.pilot else study.blocks()
-        images = study.images(len(pairs), side=96)
         row: dict[str, Any] = {"variant": run.variant, **run.shown, "blocks": len(pairs)}
         row["step"] = book.log_of(folder)[-1]["step"]
         starts = range(0, len(pairs), BLOCKS_OF_A_PHOTOGRAPH)
@@ -107,8 +113,9 @@ def _row(study: Study, data: Path, folder: Path, run: Run) -> dict[str, Any]:
         row["psnr_r3"] = [book.score(model, pairs[part]) for part in parts]
         if not run.pilot:
             row["psnr"] = [book.score(model, pairs[part], refinements=0) for part in parts]
-            bare = book.in_training(model) if run.variant == "lg-bpn" else model
-            fields = (ubsn.erf(bare, images[part], magnitude=True) for part in parts)
+        if not run.pilot and isinstance(model, ubsn.UBSN):
+            images = study.images(side=96)
+            fields = (ubsn.erf(model, images[part], magnitude=True) for part in parts)
             row["near"] = [100 * book.share_within(field, 4) for field in fields]
         with atomic(scores) as draft:
             draft.write_text(json.dumps(row))

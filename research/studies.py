@@ -16,7 +16,7 @@ from research.study import Rows, Study
 from ubsn import evaluation
 from ubsn.analysis import efficiency
 from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score
-from ubsn.book.results import PEERS, record_path, results_folder
+from ubsn.book.results import PEERS, record_path
 from ubsn.files import atomic
 from ubsn.metrics import psnr, ssim
 from ubsn.networks import NETWORKS
@@ -97,26 +97,6 @@ def ablations(study: Study) -> Rows:
         yield from (
             {"variant": k, "seed": seed, "psnr": v, "blocks": len(pairs)} for k, v in scores.items()
         )
-
-
-def peers(study: Study) -> Rows:
-    """The four blind-spot networks at a quarter of their width, each trained for 600 steps."""
-    pairs = study.blocks(24, 128)
-    for name in PEERS:
-        shape = {"depth": None, "extra": None} if name == "ubsn" else {}
-        settings = study.training(
-            network=name, steps=600, crop=80, batch=2, loss="l1", **MOSAICS, **shape
-        )
-        model = ubsn.train(study.data, study.scratch / name, "pd", **settings)
-        ubsn.save(model, results_folder() / "weights" / f"{name}.safetensors", half=True)
-        yield {
-            "network": name,
-            "parameters": sum(p.numel() for p in model.parameters()),
-            "psnr": score(model, pairs, refinements=0),
-            "psnr_r3": score(model, pairs),
-            "noisy": noisy_score(pairs),
-            "blocks": len(pairs),
-        }
 
 
 def erf(study: Study) -> Rows:

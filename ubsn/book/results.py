@@ -44,9 +44,13 @@ def record(name: str) -> pd.DataFrame:
     return frame
 
 
+def narrow_path(name: str) -> Path:
+    return results_folder() / "weights" / f"{name}.safetensors"
+
+
 def narrow(name: str) -> Any:
-    """One of `PEERS` at a quarter of its width, as the study `peers` trained it."""
-    return ubsn.load(results_folder() / "weights" / f"{name}.safetensors")
+    """One of `PEERS` at a quarter of its width, as the study `claim-peers` trained it."""
+    return ubsn.load(narrow_path(name))
 
 
 def stored_fields(kind: str) -> dict[str, Tensor]:
