@@ -158,6 +158,7 @@ def test_more_blocks_than_there_are_is_an_error_and_the_simulated_camera_has_any
 
 def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatch):
     stored = {name: book.record(name) for name in records.STUDIES if book.has_record(name)}
+    evidence = claims.table().evidence
     monkeypatch.setenv("UBSN_RESULTS", str(tmp_path))
     study = Study(tiny=True)
     for name, run in records.STUDIES.items():
@@ -166,7 +167,8 @@ def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatc
             assert book.has_record(name)
             assert set(book.record(name)) >= set(stored.get(name, ())), name
     assert set(book.stored_fields("signed")) == set(stored["erf"].network)
-    assert "untested" not in set(claims.table().verdict)
+    assert all(book.narrow(name).name == name for name in book.results.PEERS)
+    assert not claims.table().evidence.equals(evidence)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 import ubsn
 from ubsn.book import layers
-from ubsn.book.results import PEERS, has_record, record
+from ubsn.book.results import PEERS, record
 
 CLAIMS = (
     "J-invariance need not hold at every layer",
@@ -84,7 +84,7 @@ def _holds(true: bool) -> str:
     return "reproduced" if true else "differs"
 
 
-def _spread(gains: ArrayLike, unit: str = "dB") -> str:
+def _spread(gains: ArrayLike, unit: str) -> str:
     by_seed, (seeds, photographs) = _summary(gains)
     errors = f"\N{PLUS-MINUS SIGN}{seeds:.2f} over {len(by_seed)} seeds"
     if photographs:
@@ -102,19 +102,19 @@ def _cost() -> Finding:
 
 
 def _compared(study: str) -> Finding:
-    """Of several other networks, the one that scores best with R3 counts."""
-    if not has_record(study):
-        return Finding("untested", f"{LONG_RUNS} <code>{study}</code> has not been run.")
-    refined = leads(study, "psnr_r3")
-    other = min(refined, key=lambda name: refined[name].mean())
-    budget = "steps" if len(refined) == 1 else "time"
-    conditions = f"{LONG_RUNS} of narrow networks, against {other} at equal {budget}"
+    budget = "time" if study == "claim-peers" else "steps"
+    conditions = f"{LONG_RUNS} of narrow networks, at equal {budget}"
     if study == "claim-width":
-        near = leads(study, "near")[other]
-        return Finding(judge(near), f"{conditions}: {_spread(near, 'points')} of the ERF lie near.")
-    without = leads(study, "psnr")[other]
-    verdict = judge(without)
-    if judge(refined[other]) != verdict:
-        verdict = f"{verdict} without R3; with R3, {judge(refined[other])}"
-    evidence = f"{conditions}: {_spread(without)}, and with R3 {_spread(refined[other])}."
-    return Finding(verdict, evidence)
+        near = _against_the_best(study, "near", "points of the ERF near the pixel")
+        return Finding(near.verdict, f"{conditions}: {near.evidence}.")
+    without, refined = (_against_the_best(study, measure) for measure in ("psnr", "psnr_r3"))
+    verdict = without.verdict
+    if refined.verdict != verdict:
+        verdict = f"{verdict} without R3; with R3, {refined.verdict}"
+    return Finding(verdict, f"{conditions}: {without.evidence}, and with R3 {refined.evidence}.")
+
+
+def _against_the_best(study: str, measure: str, unit: str = "dB") -> Finding:
+    """Of several other networks, the one that does best by this measure counts."""
+    other, lead = min(leads(study, measure).items(), key=lambda item: item[1].mean())
+    return Finding(judge(lead), f"{_spread(lead, unit)} against {other}")
