@@ -4,7 +4,6 @@ Every network is a quarter of its published width, and trains on one thread by t
 The studies resume from `runs/`, where they share U-BSN's runs.
 """
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -17,10 +16,9 @@ import numpy as np
 import torch
 
 import ubsn
-from research.study import RUNS, Rows, Study
+from research.study import Rows, Study, kept
 from ubsn import book
 from ubsn.book.results import narrow_path
-from ubsn.files import atomic
 
 MINUTES = 15
 """Of one core. A pilot's pace turns that into steps, so that a busy machine robs no run."""
@@ -65,7 +63,7 @@ def against(*others: str, seeds: int, keep: bool = False) -> Callable[[Study], R
 
     def compare(study: Study) -> Rows:
         cores = min(4, torch.get_num_threads())
-        folder = study.scratch if study.tiny else RUNS / "claims" / study.source.replace(" ", "-")
+        folder = study.runs / "claims" / study.source.replace(" ", "-")
         row = partial(_row, study, study.data, folder)
         with ProcessPoolExecutor(cores, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
 
@@ -102,8 +100,8 @@ def _pilots(name: str) -> list[Run]:
 def _row(study: Study, data: Path, folder: Path, run: Run) -> dict[str, Any]:
     """Train and score, unless that is done. Each measure is a list, by photograph."""
     folder /= run.name
-    scores = folder / "scores.json"
-    if not scores.exists():
+
+    def train_and_score() -> dict[str, Any]:
         model = ubsn.train(data, folder, "pd", **study.training(**run.settings))
         pairs = study.blocks(20, 128) if run.pilot else study.blocks()
         row: dict[str, Any] = {"variant": run.variant, **run.shown, "blocks": len(pairs)}
@@ -117,6 +115,6 @@ def _row(study: Study, data: Path, folder: Path, run: Run) -> dict[str, Any]:
             images = study.images(side=96)
             fields = (ubsn.erf(model, images[part], magnitude=True) for part in parts)
             row["near"] = [100 * book.share_within(field, 4) for field in fields]
-        with atomic(scores) as draft:
-            draft.write_text(json.dumps(row))
-    return json.loads(scores.read_text())
+        return row
+
+    return kept(folder / "scores.json", train_and_score)

@@ -1,7 +1,10 @@
 """The experiments that take longer than a book build. Each returns rows of plain values."""
 
 import io
+import re
+import shutil
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,8 +15,8 @@ from safetensors.torch import save_file
 from scipy.ndimage import median_filter
 
 import ubsn
-from research.study import Rows, Study
-from ubsn import evaluation
+from research.study import Rows, Study, kept
+from ubsn import devices, evaluation
 from ubsn.analysis import efficiency
 from ubsn.book import best_blur, in_training, log_of, narrow, noisy_score, score
 from ubsn.book.results import PEERS, record_path
@@ -115,10 +118,16 @@ def erf(study: Study) -> Rows:
 
 
 def costs(study: Study) -> Rows:
-    """The paper's efficiency protocol. On a processor the peers get a tenth of its updates."""
+    """The paper's efficiency protocol. On a processor the peers get a tenth of its updates.
+
+    If it is stopped, it resumes on the same hardware with the network that it was timing.
+    """
+    folder = study.runs / "costs" / re.sub(r"\W+", "-", devices.hardware())
     for name in NETWORKS:
         steps = 1000 if name == "ubsn" or torch.cuda.is_available() else 100
-        yield efficiency.profile(name, study.size(steps, 1), side=study.size(256, 32))
+        timing = partial(efficiency.profile, name, study.size(steps, 1), side=study.size(256, 32))
+        yield kept(folder / f"{name}.json", timing)
+    shutil.rmtree(folder)
 
 
 def five_minutes(study: Study) -> Rows:

@@ -1,7 +1,8 @@
 """What a study runs with: its data, its size and a folder to work in."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from ubsn import book
 from ubsn.book.data import Pairs
 from ubsn.data import samples, sidd
 from ubsn.errors import require
+from ubsn.files import atomic
 
 type Rows = Iterator[dict[str, Any]]
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,6 +43,11 @@ class Study:
     def scratch(self) -> Path:
         return book.scratch()
 
+    @property
+    def runs(self) -> Path:
+        """Where a long study keeps what it has finished, so that it can resume."""
+        return self.scratch if self.tiny else RUNS
+
     @cached_property
     def data(self) -> Path:
         if self.tiny and not self.sidd:
@@ -57,6 +64,15 @@ class Study:
 
     def images(self, count: int = 160, side: int = 256) -> Tensor:
         return book.images(self.sidd, self.size(count, 1), self.size(side, 64))
+
+
+def kept(path: Path, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The row in this file, which is first computed if it is not there."""
+    if not path.exists():
+        row = compute()
+        with atomic(path) as draft:
+            draft.write_text(json.dumps(row))
+    return json.loads(path.read_text())
 
 
 def from_environment() -> Study:
