@@ -16,7 +16,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 
-from research import records
+from research import records, studies
 from research.study import Study
 from ubsn import InputError, book
 from ubsn.book import claims
@@ -157,7 +157,7 @@ def test_more_blocks_than_there_are_is_an_error_and_the_simulated_camera_has_any
 
 
 def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatch):
-    stored = {name: book.record(name) for name in records.STUDIES if book.has_record(name)}
+    stored = {name: book.record(name) for name in records.STUDIES}
     evidence = claims.table().evidence
     monkeypatch.setenv("UBSN_RESULTS", str(tmp_path))
     study = Study(tiny=True)
@@ -165,10 +165,31 @@ def test_every_study_runs_and_its_record_decides_the_claims(tmp_path, monkeypatc
         if run.__module__ in ("research.studies", "research.comparison"):
             records.compute(name, study)
             assert book.has_record(name)
-            assert set(book.record(name)) >= set(stored.get(name, ())), name
+            assert set(book.record(name)) >= set(stored[name]), name
     assert set(book.stored_fields("signed")) == set(stored["erf"].network)
     assert all(book.narrow(name).name == name for name in book.results.PEERS)
     assert not claims.table().evidence.equals(evidence)
+
+
+def test_a_stopped_timing_resumes_on_the_same_hardware_and_a_finished_one_is_redone(monkeypatch):
+    timed = []
+    monkeypatch.setattr(studies.efficiency, "profile", lambda name, *_, **__: timed.append(name))
+    study = Study(tiny=True)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(studies.devices, "hardware", lambda: "another processor")
+        next(studies.costs(study))
+    next(studies.costs(study))
+    list(studies.costs(study))
+    list(studies.costs(study))
+    assert timed == ["ubsn", *studies.NETWORKS, *studies.NETWORKS]
+
+
+@pytest.mark.parametrize("measure", ["seconds_per_update", "memory_bytes"])
+def test_the_claim_of_least_cost_differs_if_a_peer_is_cheaper(measure, monkeypatch):
+    costs = book.record("costs")
+    costs.loc[costs.network == "puca", measure] = 0
+    monkeypatch.setattr(claims, "record", lambda n: costs if n == "costs" else book.record(n))
+    assert claims.table().verdict[3] == "differs"
 
 
 @pytest.mark.parametrize(

@@ -94,11 +94,18 @@ def _spread(gains: ArrayLike, unit: str) -> str:
 
 def _cost() -> Finding:
     macs = {name: ubsn.profile(name, steps=0)["macs"] / 1e9 for name in PEERS}
-    listed = ", ".join(f"{name} {count:.0f}" for name, count in macs.items())
-    return Finding(
-        _holds(macs["ubsn"] == min(macs.values())),
-        f'By <a href="efficiency.md#counting">GMACs a pass</a>, at full size: {listed}.',
+    timed = record("costs").set_index("network").filter(PEERS, axis=0)
+    measures = {
+        '<a href="efficiency.md#counting">GMACs a pass</a>': pd.Series(macs),
+        '<a href="efficiency.md#timing">Seconds an update</a>': timed.seconds_per_update,
+        "Its memory in GB": timed.memory_bytes / 1e9,
+    }
+    listed = (
+        f"{title}: {', '.join(f'{name} {cost:.3g}' for name, cost in costs.items())}."
+        for title, costs in measures.items()
     )
+    least = all(costs.idxmin() == "ubsn" for costs in measures.values())
+    return Finding(_holds(least), f"At full size, on {timed.hardware['ubsn']}. {' '.join(listed)}")
 
 
 def _compared(study: str) -> Finding:
