@@ -18,7 +18,7 @@ from jupyter_server.services.contents.largefilemanager import AsyncLargeFileMana
 
 from research import records, studies
 from research.study import Study
-from ubsn import InputError, book
+from ubsn import InputError, book, profile
 from ubsn.book import claims
 from website import chapters, expected, pages
 from website.chapters import BOOK, CHAPTERS, ROOT
@@ -184,7 +184,13 @@ def test_a_stopped_timing_resumes_on_the_same_hardware_and_a_finished_one_is_red
     assert timed == ["ubsn", *studies.NETWORKS, *studies.NETWORKS]
 
 
-@pytest.mark.parametrize("measure", ["seconds_per_update", "memory_bytes"])
+def test_the_recorded_costs_are_those_of_the_networks_as_they_are():
+    recorded = book.record("costs").set_index("network", drop=False)
+    for name in studies.NETWORKS:
+        assert profile(name, steps=0).items() <= recorded.loc[name].to_dict().items()
+
+
+@pytest.mark.parametrize("measure", ["macs", "seconds_per_update", "memory_bytes"])
 def test_the_claim_of_least_cost_differs_if_a_peer_is_cheaper(measure, monkeypatch):
     costs = book.record("costs")
     costs.loc[costs.network == "puca", measure] = 0

@@ -93,10 +93,9 @@ def _spread(gains: ArrayLike, unit: str) -> str:
 
 
 def _cost() -> Finding:
-    macs = {name: ubsn.profile(name, steps=0)["macs"] / 1e9 for name in PEERS}
-    timed = record("costs").set_index("network").filter(PEERS, axis=0)
+    timed = record("costs").set_index("network").loc[list(PEERS)]
     measures = {
-        '<a href="efficiency.md#counting">GMACs a pass</a>': pd.Series(macs),
+        '<a href="efficiency.md#counting">GMACs a pass</a>': timed.macs / 1e9,
         '<a href="efficiency.md#timing">Seconds an update</a>': timed.seconds_per_update,
         "Its memory in GB": timed.memory_bytes / 1e9,
     }
